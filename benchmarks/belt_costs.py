@@ -21,7 +21,7 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.belt.storage import Storage
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.records import USABLE, Coverage, Event, Record
+from edge_runtime.log.records import USABLE, Coverage, Event, Record
 
 _COMMITS = 1000
 _WARM_UP_S = 15

@@ -23,9 +23,9 @@ from edge_runtime import i2s
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.service import Service
 from edge_runtime.config import find_config, load_config
-from edge_runtime.event_log import EventLog
 from edge_runtime.i2s import RATE_HZ, Gap
-from edge_runtime.records import ClockPoint, Coverage, Event
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import ClockPoint, Coverage, Event
 from edge_runtime.sources.live import Capture, Captured
 
 LOOP_S = 30

@@ -14,10 +14,9 @@ import soxr
 from scipy import signal
 
 from edge_runtime.bundle import find_bundle
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.i2s import Floats
 from edge_runtime.signal.decimate import BELT_AUDIO
-from toolchain.bowel.trials import Trial, score
 from toolchain.datasets.manifest import Label
 from toolchain.page import Table, as_text
 from toolchain.simulate.body import stethoscope_floor
@@ -26,6 +25,7 @@ from toolchain.simulate.interference import Interference, read_clip
 from toolchain.simulate.neck import real_clicks
 from toolchain.simulate.scene import Scene, Stage
 from toolchain.simulate.shapes import butterworth, filtered
+from toolchain.tasks.bowel.trials import Trial, score
 
 RATE_HZ, RECORDINGS, BURST_S = 8000, 60, 0.025
 S1, S2 = 1, 3  # in CirCor's tables

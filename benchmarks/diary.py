@@ -7,10 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from base_station.store import Store
-from base_station.timing import Anchor
+from base_station.store.store import Store
+from base_station.store.timing import Anchor
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.records import Coverage, Event, Mark, ModelSummary, Record, Run, mask_of, to_row
+from edge_runtime.log.records import (
+    Coverage,
+    Event,
+    Mark,
+    ModelSummary,
+    Record,
+    Run,
+    mask_of,
+    to_row,
+)
 
 SITES = ("oesophagus", "chest", "stomach", "small_intestine")
 SITES += ("upper_right", "lower_right", "large_intestine", "lower_middle")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_runtime.heart.finding import CLIP_S, UNCLEAR
+from edge_runtime.detectors.heart.finding import CLIP_S, UNCLEAR
 from somasound.api import Emulation, replay
 from toolchain.datasets.circor import read_circor
 from toolchain.datasets.splits import in_split, split_by_person
-from toolchain.heart.evaluation import Clip, class_tasks
+from toolchain.evaluation.heart import Clip, class_tasks
 from toolchain.page import Table, as_text
 from toolchain.scoring.classes import confusion, uar
 from toolchain.simulate.interference import Interference, read_clip

@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
-from base_station.link_benchmark import BYTES_PER_S, write_day
-from base_station.rehearsal import serving
-from base_station.store import STORE_NAME, Store
-from base_station.sync import sync
+from base_station.fleet.desk_belt import serving
+from base_station.fleet.link_benchmark import BYTES_PER_S, write_day
+from base_station.fleet.sync import sync
+from base_station.store.store import STORE_NAME, Store
 from firmware_bridge.client import Client
 from firmware_bridge.links import Link
 from firmware_bridge.links.pseudo_terminal import open_pty

@@ -13,8 +13,8 @@ import numpy as np
 from edge_runtime.bundle import shipped_bundle
 from edge_runtime.config import load_config
 from edge_runtime.i2s import RATE_HZ
+from edge_runtime.log.records import Event, channels_in
 from edge_runtime.pipeline import Assignment, listen
-from edge_runtime.records import Event, channels_in
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.recording import ArrayRecording
 from toolchain.datasets.manifest import Label

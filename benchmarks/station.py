@@ -19,9 +19,9 @@ import numpy as np
 import typer
 
 from base_station.export import FORMATS
-from base_station.store import STORE_NAME, Store
+from base_station.store.store import STORE_NAME, Store
 from benchmarks.diary import Fault, describe, records, simulate_run, sync
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 
 _HOUR_S = 3600
 _BOWEL_PER_HOUR = 1380  # With heart clips and swallows, 50,000 events a day.

@@ -16,16 +16,17 @@ import soundfile
 import soxr
 
 from edge_runtime.bundle import Bundle, find_bundle
-from edge_runtime.detectors import start_detector
+from edge_runtime.detectors.methods import start_detector
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
+from toolchain.evaluation.swallow.examples import SWALLOW, Example
+from toolchain.evaluation.swallow.outcome import FALSE, FOUND, Outcome, judge_events, overall
 from toolchain.page import Table, as_text
 from toolchain.simulate.interference import Interference, Kind
 from toolchain.simulate.neck import neck_scene
 from toolchain.simulate.scene import Scene
 from toolchain.simulate.shapes import butterworth, filtered
-from toolchain.swallow.examples import SWALLOW, Example, as_recorded
-from toolchain.swallow.outcome import FALSE, FOUND, Outcome, judge_events, overall
+from toolchain.tasks.swallow_gmm.scenes import as_recorded
 
 RATE_HZ, SCENE_S, CLIP_S, SEED = 16_000, 30, 2, 77
 
@@ -127,7 +128,7 @@ def compare(real: Interference, minutes: float, models: list[str]) -> Table:
 
 def enrolment(real: Interference, wearers: int) -> Table:
     """A wearer is one long scene through an unfamiliar channel: 2 minutes to enrol, 3 to test."""
-    from toolchain.swallow.enrolment import enrol
+    from toolchain.tasks.swallow_gmm.enrolment import enrol
 
     base, rows = find_bundle("swallow-gmm"), []
     for wearer in range(wearers):

@@ -17,8 +17,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from edge_runtime.errors import SomasoundError, describe_invalid
 from edge_runtime.files import replacing
 from edge_runtime.i2s import Floats
+from edge_runtime.log.records import ModelSummary
 from edge_runtime.network import Network
-from edge_runtime.records import ModelSummary
 
 FORMAT_VERSION = 1
 SUFFIX = ".soma"

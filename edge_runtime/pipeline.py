@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from edge_runtime import clock, i2s
 from edge_runtime.i2s import Gap, Source, Words
-from edge_runtime.records import Coverage, Run, mask_of
+from edge_runtime.log.records import Coverage, Run, mask_of
 from edge_runtime.shirt import ShirtRules
 from edge_runtime.stretch import Assignment, Batch, Stretch
 

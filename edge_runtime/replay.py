@@ -10,10 +10,11 @@ from typing import Self
 from edge_runtime.bundle import Bundle, find_bundle, shipped_bundle
 from edge_runtime.config import Config, load_config
 from edge_runtime.errors import SomasoundError
+from edge_runtime.log.records import Run
 from edge_runtime.pipeline import Assignment, Batch, describe_run, listen
-from edge_runtime.records import Run
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.recording import Recording
+from edge_runtime.tasks import DEFAULT_TASK
 
 # Loading a model costs more than a short clip does. Threads cannot share an interpreter.
 _last_loaded = threading.local()
@@ -76,7 +77,9 @@ class Player:
         if self._config:
             return self._config.assignments([find_bundle(self.model)] if self.model else [])
         task = self.task and self.task.lower()
-        bundle = find_bundle(self.model) if self.model else shipped_bundle(task or "bowel")
+        bundle = (
+            find_bundle(self.model) if self.model else shipped_bundle(task or DEFAULT_TASK.name)
+        )
         if self.model and task not in (None, bundle.description.task):
             raise SomasoundError(
                 f"{self.model} is a model for {bundle.description.task}, not {task};"

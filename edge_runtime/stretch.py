@@ -9,20 +9,20 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors import start_detector
+from edge_runtime.detectors.methods import start_detector
 from edge_runtime.i2s import Floats, Words
-from edge_runtime.quality import SILENT, channel_states
-from edge_runtime.records import USABLE, Coverage, Event, mask_of
+from edge_runtime.log.records import USABLE, Coverage, Event, mask_of
 from edge_runtime.shirt import ShirtRules, bands
 from edge_runtime.shirt.compare import Comparer
 from edge_runtime.shirt.levels import LASTING_TICKS, LevelJudge
 from edge_runtime.signal.decimate import AudioFormat, Decimator
+from edge_runtime.signal.quality import SILENT, channel_states
+from edge_runtime.tasks import task_named
 
 # Detectors trail by at most 11 s. With this and a partial tick, a crash loses under 15 s.
 _MIN_BATCH_FRAMES = 2 * i2s.RATE_HZ
 _REMEMBERED_TICKS = 120
 _FAULT_EDGE_FRAMES = i2s.RATE_HZ // 20  # A fault's edge is a click, which frames smear.
-_CLIP_TASK = "heart"  # Its events judge a span of time; they are not single sounds.
 _UNWIRED = ""
 
 Batch = list[Event | Coverage]
@@ -48,7 +48,9 @@ class Stretch:
         self._detectors = [
             (start_detector(job.bundle, job.channels), job.channels) for job in assignments
         ]
-        self._tasks = {job.bundle.model_id: job.bundle.description.task for job in assignments}
+        self._tasks = {
+            job.bundle.model_id: task_named(job.bundle.description.task) for job in assignments
+        }
         listeners = [(detector.audio, own) for detector, own in self._detectors]
         if rules:
             listeners.append((bands.AUDIO, (1, channels)))
@@ -134,13 +136,12 @@ class Stretch:
     def _sifted(self, events: list[Event]) -> list[Event]:
         if not self._rules:
             return events
-        clips = [event for event in events if self._tasks.get(event.model) == _CLIP_TASK]
-        sounds = [event for event in events if self._tasks.get(event.model) != _CLIP_TASK]
-        bowel_models = [model for model, task in self._tasks.items() if task == "bowel"]
-        return clips + self._comparer.sift(sounds, bowel_models)
+        clips = [event for event in events if self._tasks[event.model].judges_clips]
+        sounds = [event for event in events if not self._tasks[event.model].judges_clips]
+        return clips + self._comparer.sift(sounds, self._tasks)
 
     def _touches(self, event: Event, tick: _Tick) -> bool:
-        edge = 0 if self._tasks.get(event.model) == _CLIP_TASK else _FAULT_EDGE_FRAMES
+        edge = 0 if self._tasks[event.model].judges_clips else _FAULT_EDGE_FRAMES
         return tick.start - edge < event.end_sample and event.start_sample < tick.end + edge
 
     def _report(self, until: int) -> Batch:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgpack
 from pydantic import Field, StrictStr, TypeAdapter
 
-from edge_runtime.records import ROW_COLUMNS, Row
+from edge_runtime.log.records import ROW_COLUMNS, Row
 from firmware_bridge.errors import BadMessage
 from firmware_bridge.messages import Batch, unpack
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge.pairing import pair
 from firmware_bridge.serving import serve
 

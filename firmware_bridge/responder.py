@@ -9,7 +9,7 @@ from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_health
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge import batches, messages
 from firmware_bridge.updates.inbox import Inbox
 from firmware_bridge.updates.installer import Installer

@@ -9,7 +9,7 @@ from pathlib import Path
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER
-from toolchain.bowel.recipe import train_simulated
+from toolchain.tasks.bowel.recipe import train_simulated
 
 if __name__ == "__main__":
     data = Path(sys.argv[1])

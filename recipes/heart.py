@@ -11,7 +11,7 @@ import sources
 from edge_runtime.bundle import SHIPPED_FOLDER
 from toolchain.datasets.circor import read_circor
 from toolchain.datasets.splits import split_by_person
-from toolchain.heart.recipe import train_heart
+from toolchain.tasks.heart.recipe import train_heart
 
 if __name__ == "__main__":
     data = Path(sys.argv[1])

@@ -9,9 +9,9 @@ from pathlib import Path
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER, SUFFIX
-from toolchain.swallow.gmm import GmmOptions, train_gmm
-from toolchain.swallow.job import simulated_job
-from toolchain.swallow.spotter import train_spotter
+from toolchain.tasks.swallow_gmm.gmm import GmmOptions, train_gmm
+from toolchain.tasks.swallow_gmm.job import simulated_job
+from toolchain.tasks.swallow_gmm.spotter import train_spotter
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.errors import SomasoundError
-from edge_runtime.records import USABLE, Coverage, Event, ModelSummary, channels_in
+from edge_runtime.log.records import USABLE, Coverage, Event, ModelSummary, channels_in
 from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import Emulation
 from edge_runtime.sources.faults import Fault
@@ -31,6 +31,7 @@ class Sound(NamedTuple):
     model: str  # a key of `Replay.models`
     also_heard_on: tuple[int, ...]
     rate_bpm: int | None
+    prominence_db: int | None  # its peak over the channel's floor
 
 
 class Unusable(NamedTuple):

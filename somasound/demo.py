@@ -6,22 +6,22 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from base_station.rehearsal import upload_over_pty
-from base_station.replay_summary import Totals, summary_lines
+from base_station.fleet.desk_belt import upload_over_pty
 from base_station.report import write_report
-from base_station.spectrogram import draw_spectrogram
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
 from edge_runtime import clock, i2s
 from edge_runtime.config import load_config
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event, Mark, Run
 from edge_runtime.pipeline import Batch
 from edge_runtime.progress import say
-from edge_runtime.records import Event, Mark, Run
 from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
+from somasound.replaying.spectrogram import draw_spectrogram
+from somasound.replaying.summary import Totals, summary_lines
 from toolchain.page import Table, as_text
 from toolchain.scoring.events import score_spans
 from toolchain.simulate.interference import Interference

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.heart.finding import MIN_CLIPS_FIGURE, THRESHOLD_FIGURE
+from edge_runtime.detectors.heart.finding import MIN_CLIPS_FIGURE, THRESHOLD_FIGURE
 from edge_runtime.progress import say
 from toolchain.convert.graph import Graph
 from toolchain.page import cell

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.i2s import Floats
 from edge_runtime.network import Runner
 from edge_runtime.progress import progress

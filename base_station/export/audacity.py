@@ -6,8 +6,8 @@ from typing import TextIO
 
 from base_station.export.cells import text_cell
 from base_station.export.timeline import on_one_timeline
-from base_station.run_records import RunRecords
-from edge_runtime.records import Event, Mark
+from base_station.store.run_records import RunRecords
+from edge_runtime.log.records import Event, Mark
 
 
 def write(runs: Iterable[RunRecords], stream: TextIO) -> None:

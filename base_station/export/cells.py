@@ -7,7 +7,7 @@ numbers with an f-string. The csv and json modules take three to six times as lo
 from functools import cache
 
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.records import channels_in
+from edge_runtime.log.records import channels_in
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 _SPLITTERS = frozenset(',;"\t\r\n')  # Spreadsheets split at more than a file's own separator.

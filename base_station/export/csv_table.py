@@ -6,14 +6,14 @@ from itertools import chain
 from typing import TextIO
 
 from base_station.export.cells import channels_cell, path_cell, quoted, seconds, text_cell
-from base_station.run_records import RunRecords, iso
+from base_station.store.run_records import RunRecords, iso
 from base_station.wording import trained_on
-from edge_runtime.records import Coverage, Event, Mark, channels_in
+from edge_runtime.log.records import Coverage, Event, Mark, channels_in
 
 _EVENT_COLUMNS = (
     *("file", "channel", "kind", "onset_s", "offset_s", "score"),
     *("site", "level_dbfs", "peak_hz", "rate_bpm", "also_heard_on"),
-    *("model", "model_id", "trained_on", "model_limits"),
+    *("model", "model_id", "trained_on", "model_limits", "prominence_db"),
 )
 _COVERAGE_COLUMNS = ("file", "channel", "state", "onset_s", "offset_s", "site")
 _BELT_COLUMNS = ("wearer", "run", "time", "not_before", "not_after")
@@ -60,7 +60,7 @@ def _event_rows(each: RunRecords, ending: _Ending, explained: set[str]) -> Itera
     }
     for record in each.records():
         if isinstance(record, Event):
-            channel, kind, start, end, score, level, peak, model, also_on, rate = record
+            channel, kind, start, end, score, level, peak, model, also_on, rate, prominence = record
             limits = ""
             if model not in explained:  # On every row they would be most of the file.
                 explained.add(model)
@@ -68,7 +68,8 @@ def _event_rows(each: RunRecords, ending: _Ending, explained: set[str]) -> Itera
             yield (
                 f"{file},{channel},{cell(kind)},{seconds(start)},{seconds(end)},{score},"
                 f"{sites[channel - 1]},{level},{peak},{rate or ''},{channels_cell(also_on)},"
-                f"{models[model]},{limits}{ending(start)}"
+                f"{models[model]},{limits},"
+                f"{'' if prominence is None else prominence}{ending(start)}"
             )
         elif isinstance(record, Mark):
             at_s, empty = seconds(record.sample), "," * (len(_EVENT_COLUMNS) - 5)

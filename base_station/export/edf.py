@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 from base_station.export.cells import channels_cell, one_line
 from base_station.export.timeline import on_one_timeline, timeline_start
-from base_station.run_records import RunRecords
+from base_station.store.run_records import RunRecords
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
-from edge_runtime.records import USABLE, Coverage, Event, Mark
+from edge_runtime.log.records import USABLE, Coverage, Event, Mark
 
 _RECORD_BYTES = 2048
 _RECORD_START = b"+0\x14\x14\x00"  # With no signal, every record has no length and starts at 0.

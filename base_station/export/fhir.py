@@ -10,9 +10,9 @@ from typing import Any, TextIO
 
 from base_station.export.cells import channels_cell, seconds
 from base_station.export.json_lines import encode
-from base_station.run_records import RunRecords
+from base_station.store.run_records import RunRecords
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat, trained_on
-from edge_runtime.records import Coverage, Event, Mark, ModelSummary
+from edge_runtime.log.records import Coverage, Event, Mark, ModelSummary
 
 _SYSTEM = "urn:somasound:1"
 _UCUM = "http://unitsofmeasure.org"
@@ -48,7 +48,7 @@ def _observations(each: RunRecords) -> Iterator[str]:
     values: tuple[object, ...]
     for record in each.records_with_joined_coverage():
         if isinstance(record, Event):
-            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm = record
+            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, _ = record
             form = event(kind, channel, model_id, bool(rate_bpm))
             values = (score, peak_hz, rate_bpm) if rate_bpm else (score, peak_hz)
         elif isinstance(record, Coverage):

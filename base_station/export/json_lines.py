@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, TextIO
 
 from base_station.export.cells import seconds
-from base_station.run_records import RunRecords, iso
-from edge_runtime.records import Coverage, Event, Mark, channels_in
+from base_station.store.run_records import RunRecords, iso
+from edge_runtime.log.records import Coverage, Event, Mark, channels_in
 
 FORMAT_VERSION = 1
 
@@ -43,11 +43,12 @@ def _lines(each: RunRecords) -> Iterator[str]:
 
     for record in each.records_with_joined_coverage():
         if isinstance(record, Event):
-            channel, kind, start, end, score, level, peak, model, also_on, rate = record
+            channel, kind, start, end, score, level, peak, model, also_on, rate, prominence = record
             yield (
                 f'{{"type":"event",{timed(start, end)},"channel":{channel},'
                 f'"site":{sites[channel - 1]},"kind":{text(kind)},"score":{score},'
                 f'"level_dbfs":{level},"peak_hz":{peak},"rate_bpm":{rate or "null"},'
+                f'"prominence_db":{"null" if prominence is None else prominence},'
                 f'"also_heard_on":{channels(also_on)},"model_id":{text(model)}}}\n'
             )
         elif isinstance(record, Coverage):

@@ -6,9 +6,9 @@ from itertools import count
 from typing import TextIO
 
 from base_station.export.cells import one_line, path_cell, quoted, seconds, text_cell
-from base_station.run_records import RunRecords
+from base_station.store.run_records import RunRecords
 from base_station.wording import model_caveat
-from edge_runtime.records import Coverage, Event
+from edge_runtime.log.records import Coverage, Event
 
 _COLUMNS = (
     *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)"),
@@ -32,7 +32,7 @@ def write(runs: Iterable[RunRecords], stream: TextIO) -> None:
         names = {model_id: cell(model.name) for model_id, model in each.run.models.items()}
         for record in each.records():
             if isinstance(record, Event):
-                channel, kind, start, end, score, _, peak_hz, model, _, _ = record
+                channel, kind, start, end, score, _, peak_hz, model, *_ = record
                 run_length, limits = max(run_length, end), ""
                 if model not in explained:
                     explained.add(model)

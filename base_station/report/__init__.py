@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from base_station.output import files_behind, private_draft, refuse_to_overwrite
-from base_station.reading import reading
 from base_station.report.days import windows
 from base_station.report.figures import Figures, measure
 from base_station.report.hearing import Hearing
 from base_station.report.page import render
-from base_station.selection import Selection, Wanted, select
+from base_station.store.reading import reading
+from base_station.store.selection import Selection, Wanted, select
 from edge_runtime.errors import SomasoundError
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from base_station.selection import Excerpt
-from base_station.store import Store
-from edge_runtime.records import USABLE
+from base_station.store.selection import Excerpt
+from base_station.store.store import Store
+from edge_runtime.log.records import USABLE
 
 _Fields = dict[str, tuple[str, str]]  # for each name, its type and its SQL
 

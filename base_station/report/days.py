@@ -10,7 +10,7 @@ import numpy as np
 from base_station.report.axis import local_days, wall_clock_s
 from base_station.report.hearing import Hearing, Undated
 from base_station.report.periods import Period, period
-from base_station.selection import Selection
+from base_station.store.selection import Selection
 from edge_runtime.spans import Cover, Seconds, Spans, as_spans, joined
 
 _LONGEST_BREAK_S = 366 * 86_400

@@ -11,8 +11,8 @@ from base_station.report.hearing import ALL_TIME, Hearing, Microphone
 from base_station.report.meals import AroundMeals, Meal, around_meals, find_meals
 from base_station.report.periods import Period, Rate, median, period, rate
 from base_station.report.track import Track
-from base_station.selection import Selection
-from edge_runtime.records import ModelSummary
+from base_station.store.selection import Selection
+from edge_runtime.log.records import ModelSummary
 from edge_runtime.spans import Seconds
 
 

@@ -17,12 +17,13 @@ import numpy as np
 
 from base_station.report.columns import ColumnReader
 from base_station.report.track import Events, Track
-from base_station.selection import Excerpt, Selection
-from base_station.store import Store
+from base_station.store.selection import Excerpt, Selection
+from base_station.store.store import Store
 from base_station.wording import in_words
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.records import USABLE, ModelSummary, mask_of
+from edge_runtime.log.records import USABLE, ModelSummary, mask_of
 from edge_runtime.spans import Cover, joined
+from edge_runtime.tasks import task_named
 
 _UNDATED_FROM_S = 1e10
 ALL_TIME = (0, 2 * _UNDATED_FROM_S)
@@ -119,7 +120,8 @@ class Hearing:
         self.by_task = {}
         for task, tracks in self.by_microphone.items():
             whole = Track.pooled(tracks.values())
-            events = _once_each(whole.events) if task == "swallow" else whole.events
+            counts_once = task_named(task).repeats == "count_once"
+            events = _once_each(whole.events) if counts_once else whole.events
             self.by_task[task] = Track(whole.usable.union(), events)
         self.worn = Cover.pooled(
             states[state]

@@ -16,9 +16,10 @@ from base_station.report.figures import Figures
 from base_station.report.hearing import Hearing
 from base_station.report.histograms import bowel_histograms
 from base_station.report.timelines import Lane
-from base_station.selection import Selection
-from edge_runtime.heart import finding
+from base_station.store.selection import Selection
+from edge_runtime.detectors.heart import finding
 from edge_runtime.spans import Cover
+from edge_runtime.tasks import task_named
 
 _MOST_DAY_LANES, _MOST_MARKED_RUNS = 366, 200
 
@@ -84,7 +85,7 @@ def _timeline(axis: Axis, figures: Figures, hearing: Hearing, unknown: Cover) ->
             groups.append(("site", timelines.rate_lanes(sites, axis, unknown, "bowel")))
     heart = tasks.pop("heart", None)
     for task, track in tasks.items():
-        title = "Swallows" if task == "swallow" else wording.in_words(task).capitalize()
+        title = task_named(task).title
         groups.append(("", timelines.rate_lanes({title: track}, axis, unknown, "swallow")))
     if heart:
         groups.append(("", [timelines.heart_rate_lane(heart, axis, unknown)]))

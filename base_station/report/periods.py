@@ -10,7 +10,7 @@ import numpy as np
 from base_station.report.hearing import Hearing
 from base_station.report.meals import HOUR_S
 from base_station.report.track import Track
-from edge_runtime.heart.finding import murmur_finding, murmur_share
+from edge_runtime.detectors.heart.finding import murmur_finding, murmur_share
 from edge_runtime.spans import Cover, Seconds
 
 Parts = Sequence[tuple[float, float]]  # on the axis of `Hearing`, and not overlapping

@@ -13,8 +13,8 @@ from base_station.report.axis import Axis, wall_clock_s
 from base_station.report.hearing import Undated
 from base_station.report.meals import HOUR_S
 from base_station.report.track import Track
-from edge_runtime.heart.finding import CLIP_S
-from edge_runtime.records import USABLE
+from edge_runtime.detectors.heart.finding import CLIP_S
+from edge_runtime.log.records import USABLE
 from edge_runtime.spans import Cover, from_frames
 
 _QUALITY_STRIDE = 3

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edge_runtime.boards import BOARDS
 from edge_runtime.config import Config
+from edge_runtime.config.boards import BOARDS
 from edge_runtime.sources.alsa import SoundCard
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.live import Capture, emulated_capture, live_capture

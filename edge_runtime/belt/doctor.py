@@ -15,11 +15,11 @@ from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.belt.microphone_checks import Finding, check_microphones, check_tap
 from edge_runtime.belt.panel import Panel
 from edge_runtime.belt.setup import Setup, load_setup, measure_load
-from edge_runtime.boards import BOARDS, Board
 from edge_runtime.config import Config
+from edge_runtime.config.boards import BOARDS, Board
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
 from edge_runtime.i2s import Gap
+from edge_runtime.log.event_log import EventLog
 from edge_runtime.sources.folders import RAW_SUFFIXES
 from edge_runtime.sources.live import Capture
 

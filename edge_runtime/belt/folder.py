@@ -15,8 +15,8 @@ from pydantic import BaseModel, ValidationError
 
 from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
 from edge_runtime.files import replacing
+from edge_runtime.log.event_log import EventLog
 
 DEFAULT_FOLDER = Path("/var/lib/somasound")
 CONFIG_NAME = "belt.toml"

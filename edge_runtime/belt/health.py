@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.event_log import EventLog
 from edge_runtime.files import replacing
+from edge_runtime.log.event_log import EventLog
 
 STATUS_INTERVAL_S = 60
 

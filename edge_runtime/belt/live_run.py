@@ -8,9 +8,9 @@ from edge_runtime.belt.setup import Setup
 from edge_runtime.belt.storage import AUDIO_SHARE, Storage
 from edge_runtime.belt.takes import TakeWriter
 from edge_runtime.i2s import Gap
+from edge_runtime.log.records import USABLE, ClockPoint, Coverage, Mark, channels_in
 from edge_runtime.pipeline import Batch, Pipeline, describe_run
-from edge_runtime.quality import CHANNEL_FAULTS
-from edge_runtime.records import USABLE, ClockPoint, Coverage, Mark, channels_in
+from edge_runtime.signal.quality import CHANNEL_FAULTS
 from edge_runtime.sources.live import Captured, to_frames
 
 _CLOCK_POINT_FRAMES = 600 * i2s.RATE_HZ

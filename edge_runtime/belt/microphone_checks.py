@@ -7,11 +7,11 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.config import Config
-from edge_runtime.quality import channel_states
-from edge_runtime.records import USABLE
+from edge_runtime.log.records import USABLE
 from edge_runtime.shirt import bands
 from edge_runtime.shirt.levels import floor_dbfs, level_dbfs
 from edge_runtime.signal.decimate import Decimator
+from edge_runtime.signal.quality import channel_states
 
 _OFFSET_RANGE_PERCENT = (-9, -1)
 _TAP_OVER_BACKGROUND = 10  # in amplitude

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from edge_runtime import i2s
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.belt.log_file import DISK_ERRORS, LogFile, is_corruption
-from edge_runtime.records import Coverage, Mark, Record, Run
+from edge_runtime.log.log_file import DISK_ERRORS, LogFile, is_corruption
+from edge_runtime.log.records import Coverage, Mark, Record, Run
 
 AUDIO_SHARE = 0.25  # of the quota; the logs have the rest
 _BALLAST_BYTES = 256 * 1024

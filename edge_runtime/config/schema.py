@@ -7,10 +7,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from edge_runtime import i2s
-from edge_runtime.boards import BOARDS, BoardName
 from edge_runtime.bundle import Bundle, load_bundle, shipped_bundle, shipped_names
+from edge_runtime.config.boards import BOARDS, BoardName
 from edge_runtime.config.tables import (
-    BUILT_IN_TASKS,
     Channel,
     Pins,
     Rules,
@@ -21,6 +20,7 @@ from edge_runtime.config.tables import (
 from edge_runtime.errors import SomasoundError
 from edge_runtime.pipeline import Assignment
 from edge_runtime.shirt import ShirtRules
+from edge_runtime.tasks import TASKS
 
 
 class Config(Table):
@@ -55,7 +55,7 @@ class Config(Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        board, known_tasks = BOARDS[self.board], dict.fromkeys([*BUILT_IN_TASKS, *self.models])
+        board, known_tasks = BOARDS[self.board], dict.fromkeys([*TASKS, *self.models])
         if (highest := max(self.channels)) > board.channels:
             raise ValueError(
                 f"channels.{highest}: board = {self.board!r} has channels 1 to {board.channels};"
@@ -70,7 +70,7 @@ class Config(Table):
                     )
         if not self.tasks:
             raise ValueError(f"channels: none has a task; {choose(known_tasks)}")
-        for task in self.models.keys() - {*BUILT_IN_TASKS, *self.tasks}:
+        for task in self.models.keys() - {*TASKS, *self.tasks}:
             raise ValueError(f"models.{task}: no channel has this task; {choose(self.tasks)}")
         for task, path in self.models.items():
             if task in self.tasks and not set(path).isdisjoint("\b\f\n\r\t"):

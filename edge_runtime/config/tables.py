@@ -2,34 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-BUILT_IN_TASKS = ("bowel", "swallow", "heart")
+from edge_runtime.tasks import TASK_OF_SITE, TASKS
 
-# Left and right are the wearer's own.
-Site = Literal[
-    "neck",
-    "oesophagus",
-    "chest",
-    "stomach",
-    "small_intestine",
-    "large_intestine",
-    "upper_left",
-    "upper_right",
-    "middle_left",
-    "middle_right",
-    "lower_left",
-    "lower_middle",
-    "lower_right",
-    "abdomen",
-]
-_SITE_TASKS = dict.fromkeys(get_args(Site), "bowel") | {
-    "neck": "swallow",
-    "oesophagus": "swallow",
-    "chest": "heart",
-}
 _Pin = Annotated[int, Field(ge=2, le=27, strict=True)]
 
 
@@ -58,19 +36,26 @@ class Table(BaseModel):
 
 
 class Channel(Table):
-    site: Annotated[Site, BeforeValidator(plain_word)]
+    site: str
     tasks: tuple[str, ...] | None = None  # by default, what the site suggests
+
+    @field_validator("site", mode="before")
+    @classmethod
+    def _want_a_known_site(cls, site: Any) -> Any:
+        if not isinstance(site, str) or plain_word(site) not in TASK_OF_SITE:
+            raise ValueError(choose(TASK_OF_SITE))
+        return plain_word(site)
 
     @field_validator("tasks", mode="before")
     @classmethod
     def _want_a_list(cls, tasks: Any) -> Any:
         if not isinstance(tasks, list | tuple):
-            raise ValueError(f'write a list such as ["bowel"], and {choose(BUILT_IN_TASKS)}')
+            raise ValueError(f'write a list such as ["bowel"], and {choose(TASKS)}')
         return [plain_word(task) for task in tasks]
 
     @property
     def active_tasks(self) -> tuple[str, ...]:
-        return (_SITE_TASKS[self.site],) if self.tasks is None else self.tasks
+        return (TASK_OF_SITE[self.site].name,) if self.tasks is None else self.tasks
 
 
 class Rules(Table):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from edge_runtime.boards import BoardName
 from edge_runtime.bundle import shipped_names
+from edge_runtime.config.boards import BoardName
 from edge_runtime.config.schema import Config
 from edge_runtime.config.tables import choose
 from edge_runtime.errors import SomasoundError, describe_invalid

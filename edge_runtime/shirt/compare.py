@@ -1,15 +1,16 @@
 """Compares each event with what the other microphones heard in the same instants and bands."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from edge_runtime.i2s import Floats
-from edge_runtime.records import USABLE, Event, mask_of
+from edge_runtime.log.records import USABLE, Event, mask_of
 from edge_runtime.shirt import ShirtRules
 from edge_runtime.shirt.bands import FRAME_SAMPLES
+from edge_runtime.tasks import Task
 
 _HISTORY_TICKS = 16  # longer than any detector takes to decide
 _FLOOR_STRIDE = 16
@@ -41,15 +42,23 @@ class Comparer:
         if len(self._history) > _HISTORY_TICKS:
             self._history_start += self._history.popleft()[0].shape[1] * FRAME_SAMPLES
 
-    def sift(self, events: Sequence[Event], bowel_models: Collection[str]) -> list[Event]:
-        """Drop what came from outside, and keep each bowel sound on its strongest channel only."""
+    def sift(self, events: Sequence[Event], tasks: Mapping[str, Task]) -> list[Event]:
+        """Drop what came from outside, and keep each bowel sound on its strongest channel only.
+
+        `tasks` are by model id.
+        """
         if not events or len(self._rows) < 2 or not any(p.shape[1] for p, _ in self._history):
             return list(events)
         kept, bowel = [], []
         for event, evidence in zip(events, self._weigh(events), strict=True):
-            if self._rules.reject_room_sounds and evidence.from_outside:
+            task = tasks[event.model]
+            if (
+                self._rules.reject_room_sounds
+                and task.rejects_room_sounds
+                and evidence.from_outside
+            ):
                 continue
-            if self._rules.group_bowel_sounds and event.model in bowel_models:
+            if self._rules.group_bowel_sounds and task.repeats == "strongest":
                 bowel.append((event, evidence))
             else:
                 kept.append(event)

@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.i2s import Floats
-from edge_runtime.records import USABLE
+from edge_runtime.log.records import USABLE
 from edge_runtime.shirt import ShirtRules
 from edge_runtime.shirt.bands import SPEC
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_runtime import clock, i2s
-from edge_runtime.boards import Board
+from edge_runtime.config.boards import Board
 from edge_runtime.errors import SomasoundError
 
 # Words, the monotonic time of the first, and whether some were lost just before.

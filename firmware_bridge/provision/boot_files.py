@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from edge_runtime.boards import Board
+from edge_runtime.config.boards import Board
 from edge_runtime.errors import SomasoundError
 
 _BEGIN, _END = "# somasound: begin", "# somasound: end"

@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
 from edge_runtime.belt.folder import CONFIG_NAME
 from edge_runtime.belt.setup import load_setup
-from edge_runtime.boards import BOARDS, BoardName
 from edge_runtime.bundle import SUFFIX
 from edge_runtime.config import find_config, fit_to_board, load_config
+from edge_runtime.config.boards import BOARDS, BoardName
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 from firmware_bridge import pairing

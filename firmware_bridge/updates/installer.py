@@ -18,9 +18,9 @@ from pydantic import ValidationError
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
 from edge_runtime.files import replacing
-from edge_runtime.records import USABLE, Coverage
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import USABLE, Coverage
 from firmware_bridge.messages import Update
 
 TRIAL_LIMIT_S = 90
@@ -144,7 +144,9 @@ class Installer:
         return lasting or state == "paused"
 
     def _has_analysed_sound(self) -> bool:
-        from edge_runtime.quality import CHANNEL_FAULTS  # It brings NumPy, which syncing can spare.
+        from edge_runtime.signal.quality import (
+            CHANNEL_FAULTS,  # It brings NumPy, which syncing can spare.
+        )
 
         with EventLog(self._folder.log) as log:
             newest = list(log.entries(log.last_seq - _RECENT_RECORDS))

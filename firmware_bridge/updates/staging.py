@@ -8,9 +8,9 @@ from pathlib import Path
 
 from edge_runtime.belt.folder import CONFIG_NAME
 from edge_runtime.belt.setup import load_setup, measure_load
-from edge_runtime.boards import BoardName
 from edge_runtime.bundle import SUFFIX
 from edge_runtime.config import fit_to_board, load_config, parse_config
+from edge_runtime.config.boards import BoardName
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 from firmware_bridge.updates.package import read_package

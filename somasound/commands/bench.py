@@ -27,7 +27,7 @@ def bench(
     import json
     import sys
 
-    from base_station.link_benchmark import measure_link
+    from base_station.fleet.link_benchmark import measure_link
     from toolchain.bench.measure import load_baseline, measure_memory, measure_speed
     from toolchain.page import Table, as_text
 

@@ -109,8 +109,8 @@ def distill(
 ) -> None:
     """Teach a belt-sized model what a larger one hears."""
     from toolchain.card_text import print_outcome
-    from toolchain.training.distill import distill
-    from toolchain.training.options import Options
+    from toolchain.spotter.distill import distill
+    from toolchain.spotter.options import Options
 
     options = Options(steps=steps, fine_tune=fine_tune, seed=seed)
     print_outcome(distill(teacher, audio, out, options, spec), out, as_json)

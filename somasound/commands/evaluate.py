@@ -132,7 +132,7 @@ def evaluate(
     try:
         if trains:
             from toolchain.evaluation.fold_training import evaluate_folds
-            from toolchain.training.options import Options
+            from toolchain.spotter.options import Options
 
             training = Options(
                 size=(size or "belt").lower(), steps=steps, fine_tune=model, seed=seed

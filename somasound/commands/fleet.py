@@ -18,7 +18,7 @@ Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 @app.command()
 def fleet(station: Station = None, as_json: JsonFlag = False) -> None:
     """List each belt's last sync, backlog and faults."""
-    from base_station.fleet import describe_fleet, list_fleet
+    from base_station.fleet.overview import describe_fleet, list_fleet
 
     belts = list_fleet(station_folder(station))
     print(json.dumps(belts, indent=1) if as_json else describe_fleet(belts))
@@ -34,8 +34,8 @@ def forget(
     ] = False,
 ) -> None:
     """Delete a wearer for good, here and on every belt."""
-    from base_station.store import STORE_NAME, Store
-    from base_station.wearers import forget_wearer
+    from base_station.fleet.wearers import forget_wearer
+    from base_station.store.store import STORE_NAME, Store
 
     with Store(station_folder(station) / STORE_NAME, create=unseen) as store:
         print(forget_wearer(store, wearer, _confirmer(yes), even_if_unknown=unseen))
@@ -48,7 +48,7 @@ def retire(
     yes: Yes = False,
 ) -> None:
     """Unpair a lost or re-flashed belt. Its data stays."""
-    from base_station.fleet import retire_belt
+    from base_station.fleet.overview import retire_belt
 
     print(retire_belt(station_folder(station), name, _confirmer(yes)))
 

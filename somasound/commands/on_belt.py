@@ -63,7 +63,7 @@ def status(state: StateOption = None, as_json: JsonFlag = False) -> None:
     """Say how the belt is doing."""
     from edge_runtime.belt.health import read_health
     from edge_runtime.belt.wording import describe_health
-    from edge_runtime.event_log import EventLog
+    from edge_runtime.log.event_log import EventLog
 
     folder = belt_folder(state, must_exist=True)
     with EventLog(folder.log, create=False) as log:

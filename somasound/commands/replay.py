@@ -75,12 +75,12 @@ def replay(
 
     from base_station.export import export
     from base_station.output import refuse_to_overwrite
-    from edge_runtime.event_log import EventLog
+    from edge_runtime.log.event_log import EventLog
     from edge_runtime.replay import Player
     from edge_runtime.sources.emulator import Emulation
     from edge_runtime.sources.faults import Fault
     from edge_runtime.sources.recording import RawFormat
-    from somasound.batch_replay import BatchReplay, NothingPlayedError
+    from somasound.replaying.batch import BatchReplay, NothingPlayedError
     from toolchain.jobs import Workers
 
     emulation = Emulation(roll_off, self_noise, real_time, tuple(map(Fault.parse, fault or ())))
@@ -91,7 +91,7 @@ def replay(
     inputs = [Path(file) for file in files]
     protected = [Path(name) for name in (config, model, log) if name]
     if plot:
-        from base_station.plot_paths import plot_paths
+        from somasound.replaying.plot_paths import plot_paths
 
         batch.plots = plot_paths(files, plot)
         refuse_to_overwrite(plot, [*inputs, *protected, *filter(None, [out])])

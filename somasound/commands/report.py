@@ -49,7 +49,7 @@ def report(
     from pydantic import TypeAdapter
 
     from base_station.report import Figures, write_report
-    from base_station.selection import Wanted
+    from base_station.store.selection import Wanted
     from edge_runtime.progress import say
 
     page = out or (None if json else Path("report.html"))
@@ -82,7 +82,7 @@ def export(
 ) -> None:
     """Write a wearer's events in a format that other programs read."""
     from base_station.export.stored import export_stored
-    from base_station.selection import Wanted
+    from base_station.store.selection import Wanted
     from edge_runtime.progress import say
 
     export_stored(_source(source, station), out, format, Wanted(wearer, since, until, zone))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from base_station.routes import Search
+    from base_station.fleet.routes import Search
 
 BAUD = 115_200
 Station = Annotated[
@@ -45,6 +45,6 @@ def search_for(
     bluetooth: bool | None,
     name: str | None,
 ) -> "Search":
-    from base_station.routes import Search
+    from base_station.fleet.routes import Search
 
     return Search(station_folder(station), ports or (), baud, bluetooth, name)

@@ -41,10 +41,10 @@ def study(
     from edge_runtime.progress import say
     from toolchain.datasets.manifest import read_manifest
     from toolchain.page import as_text
-    from toolchain.study.cache import Cache
-    from toolchain.study.clips import Clips
-    from toolchain.study.plan import BUDGETS, Plan
-    from toolchain.study.run import run_study
+    from toolchain.tasks.heart_study.cache import Cache
+    from toolchain.tasks.heart_study.clips import Clips
+    from toolchain.tasks.heart_study.plan import BUDGETS, Plan
+    from toolchain.tasks.heart_study.run import run_study
 
     clips = Clips(read_manifest(manifest), negative)
     out.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ def swallow(
     from edge_runtime.errors import SomasoundError
     from toolchain.card_text import print_outcome
     from toolchain.datasets.manifest import read_manifest
-    from toolchain.swallow.job import labelled_job, simulated_job
+    from toolchain.tasks.swallow_gmm.job import labelled_job, simulated_job
 
     if method == "spotter" and (features != "lfcc" or false_alarm_class):
         raise SomasoundError("--features and --false-alarm-class are for --method lfcc-gmm")
@@ -53,11 +53,11 @@ def swallow(
     else:
         job = simulated_job(name, folders, minutes, seed)
     if method == "spotter":
-        from toolchain.swallow.spotter import train_spotter
+        from toolchain.tasks.swallow_gmm.spotter import train_spotter
 
         bundle = train_spotter(job, steps, out)
     else:
-        from toolchain.swallow.gmm import GmmOptions, train_gmm
+        from toolchain.tasks.swallow_gmm.gmm import GmmOptions, train_gmm
 
         options = GmmOptions(
             "mel" if features == "mfcc" else "linear", gaussians, false_alarm_class
@@ -85,7 +85,7 @@ def enrol(
     """Adapt the swallow LFCC-GMM to one wearer."""
     from edge_runtime.bundle import find_bundle
     from toolchain.card_text import print_outcome
-    from toolchain.swallow import enrolment
+    from toolchain.tasks.swallow_gmm import enrolment
 
     session = enrolment.read_session(swallows, labels, talking, channel)
     bundle = enrolment.enrol(find_bundle(model), session)

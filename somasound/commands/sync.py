@@ -17,7 +17,7 @@ from somasound.commands.station_options import (
 )
 
 if TYPE_CHECKING:
-    from base_station.sync import SyncResult
+    from base_station.fleet.sync import SyncResult
 
 
 @app.command()
@@ -39,9 +39,9 @@ def sync(
     """Fetch new records from every paired belt in reach."""
     from dataclasses import asdict
 
-    from base_station.station_unit import systemd_unit
-    from base_station.visiting import sync_all
-    from base_station.watching import Watcher
+    from base_station.fleet.connections import sync_all
+    from base_station.fleet.station_unit import systemd_unit
+    from base_station.fleet.watching import Watcher
     from edge_runtime.progress import say
 
     def report(result: "SyncResult") -> None:
@@ -75,8 +75,8 @@ def update(
     name: BeltName = None,
 ) -> None:
     """From the station, send a belt new models or a new config."""
-    from base_station.updating import build_package, describe_update, send_update
-    from base_station.visiting import visit_one
+    from base_station.fleet.connections import visit_one
+    from base_station.fleet.updating import build_package, describe_update, send_update
 
     search, content = search_for(station, ports, baud, bluetooth, name), build_package(files)
     print(describe_update(*visit_one(search, lambda p: send_update(p, content, search.station))))
@@ -92,9 +92,9 @@ def assign(
     name: BeltName = None,
 ) -> None:
     """From the station, hand a belt to another wearer."""
-    from base_station.store import STORE_NAME, Store
-    from base_station.visiting import visit_one
-    from base_station.wearers import assign_wearer
+    from base_station.fleet.connections import visit_one
+    from base_station.fleet.wearers import assign_wearer
+    from base_station.store.store import STORE_NAME, Store
 
     search = search_for(station, ports, baud, bluetooth, name)
     search.wanted()

@@ -46,7 +46,7 @@ def bowel(
     from edge_runtime.errors import SomasoundError
     from toolchain.card_text import print_outcome
     from toolchain.datasets.manifest import read_manifest
-    from toolchain.training.options import Options
+    from toolchain.spotter.options import Options
 
     options = Options(
         size=size.lower(),
@@ -64,11 +64,11 @@ def bowel(
     )
     plain = Options(steps=steps, interference=options.interference, seed=seed)
     if manifest:
-        from toolchain.training.spotter import train_spotter
+        from toolchain.spotter.spotter import train_spotter
 
         bundle = train_spotter(read_manifest(manifest), out, options)
     elif options in [replace(plain, kind=name) for name in (None, "bowel")]:
-        from toolchain.bowel.recipe import train_simulated
+        from toolchain.tasks.bowel.recipe import train_simulated
 
         bundle = train_simulated(out, options.interference, steps, seed)
     else:

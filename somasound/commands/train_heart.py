@@ -30,7 +30,7 @@ def heart(
     from toolchain.datasets.manifest import read_manifest
 
     entries = read_manifest(manifest)
-    from toolchain.heart.recipe import train_heart
+    from toolchain.tasks.heart.recipe import train_heart
 
     bundle = train_heart(entries, out, interference or [], steps, seed)
     print_outcome(bundle, out, as_json)

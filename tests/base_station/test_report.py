@@ -12,8 +12,8 @@ import pytest
 from pytest import approx
 
 from base_station.report import write_report
-from base_station.selection import Wanted
-from base_station.store import Store
+from base_station.store.selection import Wanted
+from base_station.store.store import Store
 from benchmarks.diary import (
     MEAL_GAP_S,
     MEAL_SWALLOWS,
@@ -25,8 +25,8 @@ from benchmarks.diary import (
     sync,
 )
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Coverage, Event
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Coverage, Event
 
 BERLIN = ZoneInfo("Europe/Berlin")
 HOUR, RATE = 3600, 48_000

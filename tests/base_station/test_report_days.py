@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from base_station.report import write_report
-from base_station.selection import Wanted
-from base_station.store import Store
-from base_station.timing import Anchor
+from base_station.store.selection import Wanted
+from base_station.store.store import Store
+from base_station.store.timing import Anchor
 from benchmarks.diary import describe
-from edge_runtime.records import Coverage, Event, to_row
+from edge_runtime.log.records import Coverage, Event, to_row
 
 HOUR, RATE = 3600, 48_000
 MONDAY = datetime(2025, 3, 3, tzinfo=UTC)

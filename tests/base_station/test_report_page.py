@@ -12,11 +12,11 @@ from playwright.sync_api import sync_playwright
 from base_station.report import write_report
 from base_station.report.axis import clock_axis
 from base_station.report.units import duration, percent
-from base_station.selection import Wanted
-from base_station.store import Store
+from base_station.store.selection import Wanted
+from base_station.store.store import Store
 from benchmarks.diary import MODELS, Fault, describe, records, simulate_run, sync
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Coverage, Event, Mark
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Coverage, Event, Mark
 
 HOUR, RATE = 3600, 48_000
 MARKUP = """<img src=x.png id="planted"> & 'quotes' {{ 7 * 7 }}</title></svg>"""

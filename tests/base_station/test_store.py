@@ -1,11 +1,11 @@
 import pytest
 
-from base_station.reading import reading
-from base_station.store import Store
-from base_station.timing import Anchor
+from base_station.store.reading import reading
+from base_station.store.store import Store
+from base_station.store.timing import Anchor
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Event, Run, to_row
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event, Run, to_row
 
 
 def run(wearer, boot_id="boot", recording=None):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from base_station.timing import Anchor, BootClock, Span, time_runs
+from base_station.store.timing import Anchor, BootClock, Span, time_runs
 
 HOUR, NOON = 3600, 1_800_000_000
 

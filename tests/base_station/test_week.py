@@ -15,7 +15,7 @@ from pytest import approx
 from base_station.export import FORMATS
 from base_station.export.stored import export_stored
 from base_station.report import write_report
-from base_station.selection import Wanted
+from base_station.store.selection import Wanted
 from edge_runtime import clock
 from edge_runtime.belt import panel
 from edge_runtime.belt.live_run import LiveRun

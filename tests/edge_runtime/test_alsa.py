@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from edge_runtime.belt.health import read_status
-from edge_runtime.boards import BOARDS
+from edge_runtime.config.boards import BOARDS
 from edge_runtime.errors import SomasoundError
-from edge_runtime.records import ClockPoint, Event, Run
+from edge_runtime.log.records import ClockPoint, Event, Run
 from edge_runtime.sources.alsa import SoundCard
 from tests.edge_runtime.belt.rig import RATE, bowel_words, logged, new_belt, timeline
 

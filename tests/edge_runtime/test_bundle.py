@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.bundle import SHIPPED_FOLDER, load_bundle, shipped_bundle, shipped_names
-from edge_runtime.detectors import start_detector
+from edge_runtime.detectors.methods import start_detector
 from edge_runtime.errors import SomasoundError
 
 BOWEL = SHIPPED_FOLDER / "bowel.soma"

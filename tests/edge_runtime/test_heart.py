@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.bundle import SHIPPED_FOLDER, shipped_bundle
+from edge_runtime.detectors.heart.clip import HeartSpec, Reading
+from edge_runtime.detectors.heart.finding import CAVEAT, GRADES, UNCLEAR, murmur_finding, too_short
+from edge_runtime.detectors.heart.rhythm import Rhythm, find_rhythm
 from edge_runtime.errors import SomasoundError
-from edge_runtime.heart.clip import HeartSpec, Reading
-from edge_runtime.heart.finding import CAVEAT, GRADES, UNCLEAR, murmur_finding, too_short
-from edge_runtime.heart.rhythm import Rhythm, find_rhythm
-from edge_runtime.records import ModelSummary
+from edge_runtime.log.records import ModelSummary
 from edge_runtime.spans import from_frames, merged
 from somasound.api import Emulation, Fault, replay
 from toolchain.simulate import body

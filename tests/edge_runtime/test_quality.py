@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge_runtime.config import parse_config
+from edge_runtime.log.records import Event, channels_in
 from edge_runtime.pipeline import listen
-from edge_runtime.records import Event, channels_in
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import ArrayRecording

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_runtime.detectors.spotter import Spotter
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.detector import Spotter
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.signal.decimate import BELT_AUDIO
 

@@ -1,10 +1,10 @@
 """A paired belt and station in one process, joined by no more than a loop."""
 
-from base_station.store import STORE_NAME, Store
-from base_station.sync import sync
+from base_station.fleet.sync import sync
+from base_station.store.store import STORE_NAME, Store
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import USABLE, Coverage, Event, Run
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import USABLE, Coverage, Event, Run
 from firmware_bridge.client import Client
 from firmware_bridge.pairing import pair
 from firmware_bridge.responder import Responder

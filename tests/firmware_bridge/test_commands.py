@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing
 import pytest
 import serial
 
-from base_station.fleet import retire_belt
-from base_station.link_benchmark import write_day
-from base_station.rehearsal import upload_over_pty
-from base_station.store import STORE_NAME, Store
-from base_station.wearers import forget_wearer
+from base_station.fleet.desk_belt import upload_over_pty
+from base_station.fleet.link_benchmark import write_day
+from base_station.fleet.overview import retire_belt
+from base_station.fleet.wearers import forget_wearer
+from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge.errors import NotPaired
 from firmware_bridge.links.pseudo_terminal import open_pty
 from firmware_bridge.pairing import pair

@@ -10,8 +10,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from base_station.sync import sync
-from edge_runtime.event_log import EventLog
+from base_station.fleet.sync import sync
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge import batches
 from firmware_bridge.client import Client
 from firmware_bridge.errors import LinkDropped, NoAnswer

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 import serial
 
-from base_station.routes import Route, Search
-from base_station.sync import sync
-from base_station.watching import Watcher, _Visit
+from base_station.fleet.routes import Route, Search
+from base_station.fleet.sync import sync
+from base_station.fleet.watching import Watcher, _Visit
 from firmware_bridge import messages
 from firmware_bridge.client import Client
 from firmware_bridge.errors import LinkDropped

@@ -9,10 +9,10 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
-from base_station.store import STORE_NAME, Store
-from base_station.sync import sync
+from base_station.fleet.sync import sync
+from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge import messages, pairing
 from firmware_bridge.client import Client
 from firmware_bridge.errors import BadMessage, NoAnswer, NotPaired

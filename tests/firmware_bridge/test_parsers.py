@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_runtime.records import ClockPoint, Coverage, Event, Mark, to_row
+from edge_runtime.log.records import ClockPoint, Coverage, Event, Mark, to_row
 from firmware_bridge import batches, messages
 from firmware_bridge.errors import BadMessage
 from firmware_bridge.frames import VERSION, Frame, FrameReader
@@ -30,10 +30,9 @@ FRAMES = st.builds(
 )
 SAMPLE, SMALL = st.integers(0, 2**42), st.integers(-200, 24_000)
 SCORE, TEXT = st.integers(0, 100).map(lambda n: n / 100), st.text(max_size=8)
+MAYBE = st.none() | SMALL
 RECORDS = st.one_of(
-    st.builds(
-        Event, SMALL, TEXT, SAMPLE, SAMPLE, SCORE, SMALL, SMALL, TEXT, SMALL, st.none() | SMALL
-    ),
+    st.builds(Event, SMALL, TEXT, SAMPLE, SAMPLE, SCORE, SMALL, SMALL, TEXT, SMALL, MAYBE, MAYBE),
     st.builds(Coverage, SMALL, TEXT, SAMPLE, SAMPLE),
     st.builds(Mark, TEXT, SAMPLE),
     st.builds(ClockPoint, SAMPLE, SAMPLE),
@@ -123,7 +122,7 @@ def test_a_batch_with_any_column_changed_is_refused_or_well_formed(data):
     )
     with suppress(BadMessage):
         rows = batches.unpack_rows(messages.Batch(tables=tables), 0, 4)
-        assert [len(row) for row in rows] == [14] * 4
+        assert [len(row) for row in rows] == [15] * 4
 
 
 def test_a_batch_cannot_unpack_beyond_its_limit():

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.setup import load_setup
-from edge_runtime.boards import BOARDS
 from edge_runtime.bundle import shipped_bundle
+from edge_runtime.config.boards import BOARDS
 from edge_runtime.errors import SomasoundError
 from firmware_bridge.provision import boot_files, prepare
 from firmware_bridge.provision.adopt_card import adopt_card

@@ -5,15 +5,15 @@ from contextlib import closing
 
 import pytest
 
-from base_station.fleet import list_fleet
-from base_station.link_benchmark import measure_link
-from base_station.sync import sync
-from base_station.timing import Anchor
-from base_station.wearers import assign_wearer, forget_wearer
+from base_station.fleet.link_benchmark import measure_link
+from base_station.fleet.overview import list_fleet
+from base_station.fleet.sync import sync
+from base_station.fleet.wearers import assign_wearer, forget_wearer
+from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge.client import Client
 from tests.firmware_bridge.rig import logged, make_records, make_run, stored
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from base_station.updating import build_package, send_update
+from base_station.fleet.updating import build_package, send_update
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
 from edge_runtime.bundle import load_bundle
 from edge_runtime.config import find_config, load_config
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Event
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event
 from firmware_bridge import messages, pairing
 from firmware_bridge.updates import staging
 from firmware_bridge.updates.installer import TRIAL_LIMIT_S

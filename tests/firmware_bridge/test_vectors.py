@@ -6,7 +6,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from edge_runtime.records import ROW_COLUMNS
+from edge_runtime.log.records import ROW_COLUMNS
 from firmware_bridge import batches, messages
 from firmware_bridge.frames import Frame, FrameReader
 from firmware_bridge.updates.package import read_package, sign

@@ -10,7 +10,7 @@ import pytest
 
 from edge_runtime.bundle import load_bundle
 from edge_runtime.config import load_config
-from edge_runtime.detectors import start_detector
+from edge_runtime.detectors.methods import start_detector
 
 V1 = Path(__file__).parent / "v1"
 

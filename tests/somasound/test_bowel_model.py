@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import somasound
 from edge_runtime.bundle import shipped_bundle
-from edge_runtime.detectors.spotter_spec import SpotterSpec
-from toolchain.bowel.trials import held_out, score
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from toolchain.scoring.events import score_spans
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.shapes import coloured_noise
 from toolchain.simulate.shirt import shirt_scene
+from toolchain.tasks.bowel.trials import held_out, score
 
 RATE_HZ = 16_000
 

@@ -1,9 +1,9 @@
 import json
 
-from base_station.reading import reading
+from base_station.store.reading import reading
 from edge_runtime.bundle import shipped_bundle
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Event
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event
 
 
 def test_the_demo_brings_all_three_detectors_to_the_station(somasound, tmp_path):

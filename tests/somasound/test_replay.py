@@ -12,8 +12,8 @@ import pytest
 import soundfile
 from matplotlib.image import imread
 
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Coverage, Event, Run
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Coverage, Event, Run
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.shirt import shirt_scene
 

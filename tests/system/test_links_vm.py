@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from base_station.link_benchmark import write_day
+from base_station.fleet.link_benchmark import write_day
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
 from firmware_bridge import messages
 from firmware_bridge.pairing import pair
 from tests.firmware_bridge.processes import wait_for

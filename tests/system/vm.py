@@ -19,7 +19,8 @@ PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 # Python compiles these many times faster out here than in the machine.
 COMPILED_AHEAD = (
-    "base_station.updating, base_station.visiting, base_station.watching, firmware_bridge.desk,"
+    "base_station.fleet.updating, base_station.fleet.connections,"
+    " base_station.fleet.watching, firmware_bridge.desk,"
     " firmware_bridge.links.central, firmware_bridge.links.peripheral, edge_runtime.belt.service,"
     " bleak.backends.bluezdbus.client, bleak.backends.bluezdbus.scanner, somasound.cli,"
     " firmware_bridge.updates.staging"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from edge_runtime.detectors.spotter import Spotter
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.detector import Spotter
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.signal.spectrum import band_powers
 from toolchain.convert.spec_file import read_spec
 from toolchain.datasets.manifest import Entry, Label

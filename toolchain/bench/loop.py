@@ -12,10 +12,10 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.bundle import shipped_bundle
-from edge_runtime.event_log import EventLog
 from edge_runtime.i2s import Source, Words
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event
 from edge_runtime.pipeline import Assignment, describe_run, listen
-from edge_runtime.records import Event
 from edge_runtime.shirt import ShirtRules
 
 

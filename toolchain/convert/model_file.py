@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
 from toolchain.card import with_additions

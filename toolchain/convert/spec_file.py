@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, ValidationError, field_validator
 
 from edge_runtime.bundle import SUFFIX, Bundle, Card, load_bundle
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError, describe_invalid
 from toolchain.datasets.names import normal_name
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.bundle import Bundle, Card, Description
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.network import Runner

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from edge_runtime.errors import SomasoundError
+from edge_runtime.tasks import TASK_OF_KIND
 from toolchain.datasets.manifest import Entry
 from toolchain.datasets.names import normal_name
 
 BACKGROUND_KINDS = {"speech", "other", "noise", "cough", "artefact", "artifact", "background"}
-TASK_KINDS = {"bowel", "swallow", "heart_normal", "murmur_soft", "murmur_loud", "heart_unclear"}
+TASK_KINDS = set(TASK_OF_KIND)
 
 
 def label_kinds(entries: Iterable[Entry]) -> set[str]:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from edge_runtime.errors import SomasoundError
+from toolchain.evaluation.heart import TITLES
 from toolchain.evaluation.report import FIGURE_NAMES
 from toolchain.evaluation.result import Evaluation, Result
-from toolchain.heart.evaluation import TITLES
 from toolchain.page import Table, cell
 
 _ALSO_SHOWN = {"precision": 1, "recall": 1}

@@ -13,7 +13,7 @@ from toolchain.evaluation.folds import cross_validate
 from toolchain.evaluation.request import Request, load, task_of
 from toolchain.evaluation.result import Evaluation
 from toolchain.jobs import Workers
-from toolchain.training.options import Options
+from toolchain.spotter.options import Options
 
 
 def evaluate_folds(
@@ -47,6 +47,6 @@ def evaluate_folds(
 
 def _train(options: Options, entries: list[Entry], out: Path) -> None:
     # Only a fold that trains needs TensorFlow.
-    from toolchain.training.spotter import train_spotter
+    from toolchain.spotter.spotter import train_spotter
 
     train_spotter(entries, out, options)

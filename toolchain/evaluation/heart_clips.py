@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime import i2s
+from edge_runtime.detectors.heart.finding import CLIP_S, GRADES, UNCLEAR
 from edge_runtime.errors import SomasoundError
-from edge_runtime.heart.finding import CLIP_S, GRADES, UNCLEAR
 from edge_runtime.spans import EPSILON_S, Spans, as_spans, overlap_s
 from toolchain.datasets.manifest import Entry
 from toolchain.evaluation.replays import Replayed

@@ -19,12 +19,12 @@ from toolchain.datasets.matching import RecordingIndex, Warn, find_labels
 from toolchain.datasets.rules import LabelRules
 from toolchain.evaluation.channels import without_other_tasks
 from toolchain.evaluation.curves import snr_segments
+from toolchain.evaluation.heart import clips_section
 from toolchain.evaluation.heart_clips import CLIP_KINDS, labelled_clips, require_labels
 from toolchain.evaluation.judging import Judge, Judged
 from toolchain.evaluation.measures import measure
 from toolchain.evaluation.notes import data_notes, span_notes
 from toolchain.evaluation.result import SPAN_GUARDS, Evaluation, Result, labels_id
-from toolchain.heart.evaluation import clips_section
 
 _NEED_A_LENGTH = ("kappa", "false_per_hour", "hours", "event_ratio")
 

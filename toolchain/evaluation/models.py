@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.heart.finding import UNCLEAR
+from edge_runtime.detectors.heart.finding import UNCLEAR
 from edge_runtime.progress import progress
 from edge_runtime.replay import Player
 from toolchain.datasets.manifest import Entry, by_file
+from toolchain.evaluation import heart
 from toolchain.evaluation.curves import snr_segments
 from toolchain.evaluation.heart_clips import require_labels
 from toolchain.evaluation.judging import Judge, Judged
@@ -19,7 +20,6 @@ from toolchain.evaluation.measures import measure
 from toolchain.evaluation.notes import data_notes, model_notes, span_notes
 from toolchain.evaluation.replays import Replayed, Section, replay_file, replay_shirt
 from toolchain.evaluation.result import SPAN_GUARDS, Evaluation, Result, labels_id
-from toolchain.heart import evaluation as heart
 from toolchain.jobs import Workers
 
 _BATCH_S = 300  # of sound: enough to repay sending it to a worker
@@ -113,7 +113,9 @@ def _task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
     if _grades_clips(bundle):
         return heart.task_section(bundle, replays)
     if bundle.description.task == "swallow":
-        from toolchain.swallow import evaluation as swallow  # It brings the simulator and SciPy.
+        from toolchain.evaluation.swallow import (
+            tables as swallow,  # It brings the simulator and SciPy.
+        )
 
         return swallow.task_section(bundle, replays)
     return Section({}, [], {})

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from edge_runtime import i2s
 from edge_runtime.bundle import Bundle
+from edge_runtime.log.records import USABLE, Event, channels_in
 from edge_runtime.pipeline import Assignment, Batch, listen
-from edge_runtime.records import USABLE, Event, channels_in
 from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.recording import FileRecording

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from edge_runtime.detectors.spotter_spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.signal.decimate import AudioFormat
 from edge_runtime.signal.features import Scaling
 from edge_runtime.signal.spectrum import SpectrumSpec

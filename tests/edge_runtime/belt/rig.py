@@ -8,8 +8,8 @@ import numpy as np
 from edge_runtime import i2s
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.service import Service
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import Coverage
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Coverage
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.live import Captured, to_ns
 from edge_runtime.sources.recording import ArrayRecording

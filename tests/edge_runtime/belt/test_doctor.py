@@ -7,9 +7,9 @@ import soundfile
 from edge_runtime.belt.doctor import check_links, check_sound, check_storage
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.microphone_checks import check_microphones
-from edge_runtime.boards import BOARDS
 from edge_runtime.config import load_config, parse_config
-from edge_runtime.event_log import EventLog
+from edge_runtime.config.boards import BOARDS
+from edge_runtime.log.event_log import EventLog
 from edge_runtime.sources.live import emulated_capture
 from tests.edge_runtime.belt.rig import (
     RATE,

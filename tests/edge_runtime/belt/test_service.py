@@ -11,8 +11,8 @@ from edge_runtime.belt.service import LOW_BATTERY_EXIT, Service
 from edge_runtime.belt.takes import age_takes, request_take, stop_takes
 from edge_runtime.config import Pins
 from edge_runtime.errors import SomasoundError
-from edge_runtime.event_log import EventLog
-from edge_runtime.records import ClockPoint, Event, Mark, Run
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import ClockPoint, Event, Mark, Run
 from edge_runtime.sources.live import Captured, emulated_capture
 from tests.edge_runtime.belt.rig import (
     RATE,

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.belt.storage import Storage
 from edge_runtime.config import Config
-from edge_runtime.event_log import EventLog
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import USABLE, Coverage, Event, Mark, ModelSummary, Run
 from edge_runtime.pipeline import describe_run
-from edge_runtime.records import USABLE, Coverage, Event, Mark, ModelSummary, Run
 from firmware_bridge.batches import pack, unpack_rows
 from tests.edge_runtime.belt.rig import RATE, logged, new_belt, run_belt, timeline
 

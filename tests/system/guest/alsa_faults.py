@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from edge_runtime.boards import BOARDS
+from edge_runtime.config.boards import BOARDS
 from edge_runtime.i2s import RATE_HZ, Gap
 from edge_runtime.sources.alsa import SoundCard
 from edge_runtime.sources.live import live_capture

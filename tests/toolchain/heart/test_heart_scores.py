@@ -5,14 +5,14 @@ import pytest
 
 from edge_runtime import i2s
 from edge_runtime.bundle import shipped_bundle
-from edge_runtime.records import Event
+from edge_runtime.log.records import Event
 from toolchain.datasets.circor import read_circor
 from toolchain.datasets.manifest import Entry, Label
 from toolchain.datasets.splits import in_split, split_by_person
+from toolchain.evaluation.heart import TITLES, task_section
 from toolchain.evaluation.heart_clips import marked_rates_bpm
 from toolchain.evaluation.replays import Replayed, replay_entry
-from toolchain.heart.evaluation import TITLES, task_section
-from toolchain.heart.thresholds import clip_thresholds, person_threshold
+from toolchain.tasks.heart.thresholds import clip_thresholds, person_threshold
 
 NONE, SOFT, LOUD, UNCLEAR = "heart_normal", "murmur_soft", "murmur_loud", "heart_unclear"
 

@@ -5,16 +5,22 @@ import soundfile
 pytest.importorskip("keras")
 
 from edge_runtime.bundle import load_bundle
+from edge_runtime.detectors.heart.clip import (
+    MARKS,
+    PHASES,
+    VOTES,
+    phase_probabilities,
+    vote_weights,
+)
+from edge_runtime.detectors.heart.finding import GRADES
 from edge_runtime.errors import SomasoundError
-from edge_runtime.heart.clip import MARKS, PHASES, VOTES, phase_probabilities, vote_weights
-from edge_runtime.heart.finding import GRADES
 from somasound.api import replay
 from toolchain.datasets.manifest import Entry, Label
-from toolchain.heart import network, recipe
-from toolchain.heart.sounds import RATE_HZ, simulated_heart
-from toolchain.heart.takes import UNKNOWN, phases_of, power_of
-from toolchain.heart.training import PooledVotes, hidden_from_own_fold
 from toolchain.simulate.interference import Interference
+from toolchain.tasks.heart import network, recipe
+from toolchain.tasks.heart.sounds import RATE_HZ, simulated_heart
+from toolchain.tasks.heart.takes import UNKNOWN, phases_of, power_of
+from toolchain.tasks.heart.training import PooledVotes, hidden_from_own_fold
 
 
 def test_phases_run_through_a_beat_and_stop_where_a_mark_is_missing():

@@ -11,20 +11,20 @@ from typer.testing import CliRunner
 import somasound.commands.evaluate
 import somasound.commands.swallow  # noqa: F401
 from edge_runtime.bundle import load_bundle, shipped_bundle
+from edge_runtime.detectors.lfcc_gmm.cepstra import cepstral_features
+from edge_runtime.detectors.lfcc_gmm.classifier import Classifier, GmmSpec, segment_power
 from edge_runtime.errors import SomasoundError
-from edge_runtime.swallow.cepstra import cepstral_features
-from edge_runtime.swallow.classifier import Classifier, GmmSpec, segment_power
 from somasound.commands import app
 from toolchain.datasets.manifest import Entry, Label, read_manifest, write_manifest
 from toolchain.evaluation.replays import replay_entry
+from toolchain.evaluation.swallow.cuts import segments_of
+from toolchain.evaluation.swallow.outcome import FALSE, FALSE_IN_SPEECH, FOUND, judge, judge_events
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.swallow import swallow
 from toolchain.simulate.throat import cough
-from toolchain.swallow.cuts import segments_of
-from toolchain.swallow.examples import simulated
-from toolchain.swallow.job import labelled_job
-from toolchain.swallow.mixtures import float_likelihoods, mixtures_in
-from toolchain.swallow.outcome import FALSE, FALSE_IN_SPEECH, FOUND, judge, judge_events
+from toolchain.tasks.swallow_gmm.job import labelled_job
+from toolchain.tasks.swallow_gmm.mixtures import float_likelihoods, mixtures_in
+from toolchain.tasks.swallow_gmm.scenes import simulated
 
 RATE = 8000
 

@@ -1,0 +1,1 @@
+"""The station's belts: reaching, syncing, updating and overseeing them."""

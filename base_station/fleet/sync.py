@@ -1,0 +1,125 @@
+"""One sync: anchor the belt's clock, pass on deletions, and fetch what the store lacks."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from base_station.fleet.health import faults_of
+from base_station.store.store import Belt, Loss, Store
+from base_station.store.timing import Anchor
+from edge_runtime.errors import describe_invalid
+from edge_runtime.log.records import Row
+from firmware_bridge import batches, messages
+from firmware_bridge.client import Peer, Talk
+from firmware_bridge.errors import BadMessage
+
+_CLOCK_READINGS = 3
+_BATCHES_AHEAD = 2  # The belt packs and sends one while the station commits another.
+
+
+@dataclass
+class SyncResult:
+    belt: str
+    name: str
+    records: int = 0  # new to the store
+    wire_bytes: int = 0
+    lost: Loss | None = None
+    forgotten: list[str] = field(default_factory=list)
+    health: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> list[str]:
+        lines = [f"erased the deleted wearer {wearer}" for wearer in self.forgotten]
+        if self.lost:
+            lines.append(
+                f"records {self.lost.first_seq:,} to {self.lost.last_seq:,} are lost to this store:"
+                " the belt pruned them after an earlier store took them; restore a newer backup"
+            )
+        return lines + faults_of(self.health)
+
+    def describe(self) -> str:
+        summary = f"{self.name}: {self.records:,} new records in {self.wire_bytes / 1000:,.1f} kB"
+        return "\n  ".join([summary, *self.warnings])
+
+
+def sync(
+    peer: Peer,
+    store: Store,
+    show: Callable[[float], None] = lambda _: None,
+    so_far: dict[str, SyncResult] | None = None,
+) -> Talk[SyncResult]:
+    """`show` is told the share that is done. `so_far` adds up attempts that the link broke off."""
+    result = SyncResult(peer.belt_id, peer.name)
+    if so_far is not None:
+        result = so_far.setdefault(peer.belt_id, result)
+    for _ in range(_CLOCK_READINGS):
+        store.add_anchor(peer.belt_id, (yield from _read_clock(peer)))
+    status = yield from peer.ask(messages.GetStatus(), messages.Status)
+    for wearer in sorted(set(status.wearers) & set(store.deleted_wearers())):
+        yield from peer.ask(messages.Forget(wearer=wearer), messages.Wearer)
+        result.forgotten.append(wearer)
+        status = yield from peer.ask(messages.GetStatus(), messages.Status)
+    result.health = status.health
+
+    # A belt that remembers less than the store may be a restored card, with new records under
+    # old numbers. Fetching from its mark finds them, and the store drops what it has already.
+    log_id, last_seq = status.log_id, status.last_seq
+    start = min(
+        store.committed_seq(peer.belt_id, log_id), max(status.uploaded_seq, status.pruned_seq)
+    )
+    # From here the belt prunes nothing more that the store lacks.
+    held = yield from peer.ask(messages.Commit(log_id=log_id, seq=start), messages.Committed)
+    result.lost = store.note_pruned(peer.belt_id, log_id, held.pruned_seq) or result.lost
+
+    def note(seq: int) -> None:
+        about = status.model_dump(include={"wearers", "health"})
+        store.note_sync(Belt(peer.belt_id, peer.name, time.time(), last_seq - seq, about))
+
+    def keep(rows: list[Row], through_seq: int) -> None:
+        try:
+            result.records += store.add(peer.belt_id, log_id, rows, through_seq)
+        except ValidationError as error:
+            raise BadMessage(f"the belt sent a bad run: {describe_invalid(error)}") from error
+        note(through_seq)
+        show((through_seq - start) / (last_seq - start))
+
+    note(start)
+    yield from _fetch(peer, log_id, start, last_seq, keep)
+    return result
+
+
+def _fetch(
+    peer: Peer, log_id: str, after: int, last_seq: int, keep: Callable[[list[Row], int], None]
+) -> Talk[None]:
+    """Tell the belt of each batch once `keep` has it."""
+    unanswered: deque[messages.Fetch | messages.Commit] = deque()
+
+    def send(request: messages.Fetch | messages.Commit) -> None:
+        peer.send(request)
+        unanswered.append(request)
+
+    while unanswered or after < last_seq:
+        fetching = sum(isinstance(request, messages.Fetch) for request in unanswered)
+        if after < last_seq and fetching < _BATCHES_AHEAD:
+            through = min(after + batches.MAX_RECORDS, last_seq)
+            send(messages.Fetch(log_id=log_id, after_seq=after, through_seq=through))
+            after = through
+        elif isinstance(asked := unanswered.popleft(), messages.Commit):
+            yield from peer.expect(messages.Committed)
+        else:
+            batch = yield from peer.expect(messages.Batch)
+            keep(batches.unpack_rows(batch, asked.after_seq, asked.through_seq), asked.through_seq)
+            send(messages.Commit(log_id=log_id, seq=asked.through_seq))
+            # Pruning leaves millions of unused numbers. The last is always asked for, as the mark.
+            after = max(after, min(batch.next_seq, last_seq) - 1)
+
+
+def _read_clock(peer: Peer) -> Talk[Anchor]:
+    asked_ns = time.monotonic_ns()
+    clock = yield from peer.ask(messages.GetClock(), messages.Clock)
+    half_trip_ns = (time.monotonic_ns() - asked_ns) // 2
+    return Anchor(clock.boot_id, clock.monotonic_ns, time.time_ns() - half_trip_ns, half_trip_ns)

@@ -1,0 +1,47 @@
+"""Handing a belt to a wearer, and deleting a wearer everywhere."""
+
+from collections.abc import Callable
+
+from base_station.store.store import Store
+from edge_runtime.errors import SomasoundError
+from firmware_bridge import messages
+from firmware_bridge.client import Peer, Talk
+from firmware_bridge.pairing import paired_belts
+
+
+def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Talk[str]:
+    if wearer in store.deleted_wearers():
+        raise SomasoundError(f"{wearer} was deleted and cannot be used again; choose another")
+    now = yield from peer.ask(messages.Assign(wearer=wearer), messages.Wearer)
+    status = yield from peer.ask(messages.GetStatus(), messages.Status)
+    for belt in store.belts():
+        if belt.belt == peer.belt_id:  # so that `fleet` and `forget` know before the next sync
+            store.note_sync(belt._replace(status=status.model_dump(include=set(belt.status))))
+    return f"{peer.name} now records for {now.wearer}."
+
+
+def forget_wearer(
+    store: Store, wearer: str, confirm: Callable[[str], object], *, even_if_unknown: bool = False
+) -> str:
+    """`confirm` is asked first, and raises to prevent it."""
+    belts = store.belts()
+    known = {*store.wearers(), *(name for belt in belts for name in belt.status["wearers"])}
+    deleted = set(store.deleted_wearers())
+    if wearer not in known | deleted and not even_if_unknown:
+        raise SomasoundError(
+            f"no wearer {wearer!r} is known here (there are:"
+            f" {', '.join(sorted(known - deleted)) or 'none'});"
+            " for one on a belt that has not synced yet, add --unseen"
+        )
+    confirm(f"Delete all of {wearer}'s data for good?")
+    said = (
+        f"Deleted {wearer} from the store ({store.delete_wearer(wearer)} runs)."
+        " Each belt erases its copy at its next sync"
+    )
+    holders = [belt for belt in belts if wearer in belt.status["wearers"]]
+    paired = {belt.belt_id for belt in paired_belts(store.path.parent)}
+    if due := [belt.name for belt in holders if belt.belt in paired]:
+        said += f"; still to reach: {', '.join(due)}"
+    if retired := [belt.name for belt in holders if belt.belt not in paired]:
+        said += f". No sync reaches a retired belt, so erase the card of {', '.join(retired)}"
+    return f"{said}."

@@ -1,0 +1,1 @@
+"""Every record that belts sent, and when it happened."""

@@ -1,0 +1,55 @@
+"""A run with its records and its place in time: what every export is written from."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
+
+from base_station.store.wall_clock import WallClock
+from edge_runtime.log.records import Coverage, Record, Run
+
+
+class RunRecords(NamedTuple):
+    run: Run
+    batches: Iterable[Iterable[Record]]
+    name: str = ""  # tells a belt's runs apart; a replay is known by its file
+    clock: WallClock | None = None  # where the run is dated
+    earliest: datetime | None = None  # otherwise the run lies between these, as far as known
+    latest: datetime | None = None
+
+    @property
+    def title(self) -> str:
+        return self.run.recording or self.name
+
+    @property
+    def origin(self) -> str:
+        """A sentence on where the run comes from, and when."""
+        if self.clock:
+            return f"{self.name} starts at {self.clock.iso(0)}"
+        if self.run.recording:
+            return f"Replay of {self.run.recording}"
+        earliest, latest = (iso(bound) or "unknown" for bound in (self.earliest, self.latest))
+        return f"{self.name} is undated: it starts not before {earliest}, not after {latest}"
+
+    def records(self) -> Iterator[Record]:
+        return chain.from_iterable(self.batches)
+
+    def records_with_joined_coverage(self) -> Iterator[Record]:
+        """A log notes coverage every few seconds; readers want each unbroken stretch once."""
+        open_spans: dict[tuple[int, str], Coverage] = {}
+        for record in self.records():
+            if not isinstance(record, Coverage):
+                yield record
+                continue
+            key = (record.channel_mask, record.state)
+            before = open_spans.get(key)
+            if before and before.end_sample == record.start_sample:
+                record = Coverage(*key, before.start_sample, record.end_sample)
+            elif before:
+                yield before
+            open_spans[key] = record
+        yield from open_spans.values()
+
+
+def iso(moment: datetime | None) -> str | None:
+    return moment.isoformat(timespec="milliseconds") if moment else None

@@ -1,0 +1,118 @@
+"""Reads one clip's verdict from the network's frames.
+
+For each frame the network gives logits for the phases of a beat and for "no beat", a logit for
+"a heart is heard", and for each phase two votes: murmur, and loud murmur. A frame's votes count
+for the phase it is in, so the grade rests on what is there in every beat.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from edge_runtime.detectors.heart.finding import CLIP_S, LOUD, MIN_BEATS, NO_MURMUR, SOFT, UNCLEAR
+from edge_runtime.detectors.heart.rhythm import Rhythm, find_rhythm
+from edge_runtime.errors import SomasoundError
+from edge_runtime.i2s import Floats
+from edge_runtime.network import Runner
+from edge_runtime.signal.features import Scaling, scale
+from edge_runtime.signal.spectrum import SpectrumSpec
+
+S1, SYSTOLE, S2, DIASTOLE, NO_BEAT = 0, 1, 4, 5, 7  # Systole has three phases, diastole two.
+PHASES = NO_BEAT
+HEARD = NO_BEAT + 1
+MARKS = HEARD + 1
+VOTES = 2 * PHASES
+_LEAST_WEIGHT = 1e-4
+
+
+class Reading(NamedTuple):
+    """The first three are logits."""
+
+    heard: float
+    murmur: float
+    loud: float
+    rhythm: Rhythm | None
+
+
+class Verdict(NamedTuple):
+    kind: str
+    score: float
+    rate_bpm: int | None
+
+
+class HeartSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    spectrum: SpectrumSpec
+    scaling: Scaling
+    input_frames: int = Field(le=10_000)
+    heard_logit: FiniteFloat = 0.0  # A clip holds a heart above this,
+    murmur_logit: FiniteFloat = 0.0  # a murmur above this,
+    loud_logit: FiniteFloat = 0.0  # and a loud one above this as well.
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        spectrum = self.spectrum
+        if CLIP_S * spectrum.audio.rate_hz % spectrum.hop_samples or not spectrum.centred:
+            raise ValueError(f"frames must be centred, and their hop must divide {CLIP_S} s")
+        if self.input_frames < self.clip_frames:
+            raise ValueError(f"input_frames must cover {CLIP_S} s")
+        return self
+
+    @property
+    def clip_frames(self) -> int:
+        return round(CLIP_S / self.spectrum.hop_s)
+
+    def check_shapes(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> None:
+        columns = (self.spectrum.bands + self.scaling.floor_columns, MARKS + VOTES)
+        for shape, width in zip((input_shape, output_shape), columns, strict=True):
+            if [size for size in shape if size != 1] != [self.input_frames, width]:
+                raise SomasoundError(
+                    f"the network has the shape {list(shape)} where a heart model needs"
+                    f" {[self.input_frames, width]}; make it with `somasound train heart`"
+                )
+
+    def network_input(self, power: Floats) -> Floats:
+        """Features for a clip of [frames, bands]. It repeats to fill the input."""
+        features = scale(power, self.scaling)
+        return np.resize(features, (self.input_frames, features.shape[1]))
+
+    def read(self, power: Floats, network: Runner) -> Reading:
+        output = network(self.network_input(power)).reshape(self.input_frames, -1)
+        rows = np.ascontiguousarray(output[: len(power)].T)
+        phases = phase_probabilities(rows)
+        votes = rows[MARKS:].reshape(2, -1)
+        murmur, loud = (votes @ vote_weights(phases).ravel()).tolist()
+        rhythm = find_rhythm(phases[S1], phases[S2], self.spectrum.hop_s)
+        return Reading(float(rows[HEARD].mean()), murmur, loud, rhythm)
+
+    def judge(self, reading: Reading, *, whole: bool = True) -> Verdict:
+        """The score is the confidence in the kind: 0.5 at a threshold, 1 far from all."""
+        rhythm, heard = reading.rhythm, reading.heard - self.heard_logit
+        # A whole clip may hold a slow heart, or lose a part to noise.
+        if heard <= 0 or not rhythm or rhythm.beats < (3 if whole else MIN_BEATS):
+            return Verdict(UNCLEAR, _confidence(max(0, -heard)), None)
+        murmur, loud = reading.murmur - self.murmur_logit, reading.loud - self.loud_logit
+        kind = NO_MURMUR if murmur <= 0 else LOUD if loud > 0 else SOFT
+        margin = -murmur if kind == NO_MURMUR else min(murmur, abs(loud))
+        return Verdict(kind, _confidence(min(margin, heard)), round(rhythm.rate_bpm))
+
+
+def phase_probabilities(rows: Floats) -> Floats:
+    """From the network's [..., outputs, frames] to [..., PHASES, frames]."""
+    logits = rows[..., :HEARD, :]
+    odds = np.exp(logits - logits.max(axis=-2, keepdims=True))
+    return odds[..., :PHASES, :] / odds.sum(axis=-2, keepdims=True)
+
+
+def vote_weights(phases: Floats) -> Floats:
+    """Each phase weighs the same, however long it lasts."""
+    weights = phases + np.float32(_LEAST_WEIGHT)
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def _confidence(margin: float) -> float:
+    return round(1 / (1 + math.exp(-margin)), 2)

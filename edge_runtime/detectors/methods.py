@@ -1,0 +1,38 @@
+"""What every detector does. A bundle's `method` names the folder whose `detector.py` runs it."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from edge_runtime.bundle import Bundle
+from edge_runtime.errors import SomasoundError
+from edge_runtime.i2s import Floats
+from edge_runtime.log.records import Event
+from edge_runtime.signal.decimate import AudioFormat
+
+
+class Detector(Protocol):
+    """Analyses one unbroken stretch. Its times are I2S samples from the stretch's start."""
+
+    @property
+    def audio(self) -> AudioFormat: ...
+
+    @property
+    def analysed_samples(self) -> int:
+        """How far it has decided. This must trail the input by at most 11 s."""
+
+    def feed(self, audio: Floats) -> list[Event]:
+        """Take [channels, samples], about a second at a time."""
+
+    def finish(self) -> list[Event]: ...
+
+
+def start_detector(bundle: Bundle, channels: Sequence[int]) -> Detector:
+    """Call the method's `start`. Row `i` of the audio will be `channels[i]`."""
+    method = bundle.description.method
+    if (Path(__file__).parent / method / "detector.py").is_file():
+        return importlib.import_module(f"{__package__}.{method}.detector").start(bundle, channels)
+    raise SomasoundError(
+        f"model {bundle.description.name} needs the detector {method!r}; upgrade somasound"
+    )

@@ -1,0 +1,1 @@
+"""The belt's event log: its records, its SQLite file, its quota and its salvage."""

@@ -1,0 +1,158 @@
+"""What the log holds. Times are 48 kHz sample indices from the start of a run."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+USABLE = "usable"
+
+
+class ModelSummary(BaseModel):
+    """The part of a model's card that travels with its events."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    task: str
+    kinds: tuple[str, ...]
+    simulated: bool
+    limits: tuple[str, ...] = ()
+    figures: dict[str, float] = {}
+
+
+class Run(BaseModel):
+    """One capture, or one replayed file. Its sequence number is the run's id in the log."""
+
+    model_config = ConfigDict(frozen=True)
+
+    boot_id: str
+    monotonic_start_ns: int
+    wearer: str
+    sites: tuple[str, ...]  # by channel; empty text where unknown
+    tasks: tuple[tuple[str, ...], ...]  # by channel
+    models: dict[str, ModelSummary]  # by model id
+    recording: str | None = None  # the replayed file; None for live capture
+
+
+class Event(NamedTuple):
+    """A spotted sound. Channels count from 1."""
+
+    channel: int
+    kind: str
+    start_sample: int
+    end_sample: int
+    score: float  # 0 to 1, in hundredths
+    level_dbfs: int
+    peak_hz: int
+    model: str
+    also_heard_on: int = 0  # channel mask
+    rate_bpm: int | None = None
+    prominence_db: int | None = None  # its peak over the channel's floor; a heart clip has none
+
+
+class Coverage(NamedTuple):
+    """Time on some channels that was analysed (`USABLE`), or the reason it was not."""
+
+    channel_mask: int
+    state: str
+    start_sample: int
+    end_sample: int
+
+
+class Mark(NamedTuple):
+    """A moment the wearer marked, such as a meal."""
+
+    kind: str
+    sample: int
+
+
+class ClockPoint(NamedTuple):
+    """A reading of both clocks, from which the station corrects the microphones' drift."""
+
+    sample: int
+    monotonic_sample: int  # monotonic time since the run's start, in 1/48000 s
+
+
+Record = Run | Event | Coverage | Mark | ClockPoint
+
+
+class Entry(NamedTuple):
+    """A record with its place in a log."""
+
+    seq: int
+    run: int
+    record: Record
+
+
+def is_prominent(event: Event, min_prominence_db: float | None) -> bool:
+    """An event with no prominence, such as a heart clip, always counts."""
+    if min_prominence_db is None or event.prominence_db is None:
+        return True
+    return event.prominence_db >= min_prominence_db
+
+
+def mask_of(channels: Iterable[int]) -> int:
+    return sum(1 << (channel - 1) for channel in set(channels))
+
+
+def channels_in(mask: int) -> list[int]:
+    return [bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1]
+
+
+# Every record fits one flat row, so the log, the wire and the store each need one table.
+# For coverage, `channel` holds the mask and `kind` the state.
+# For a clock point, `end_sample` holds the monotonic reading.
+ROW_COLUMNS = {
+    "type": "TEXT NOT NULL",
+    "channel": "INTEGER",
+    "kind": "TEXT",
+    "start_sample": "INTEGER",
+    "end_sample": "INTEGER",
+    "score": "REAL",
+    "level_dbfs": "INTEGER",
+    "peak_hz": "INTEGER",
+    "model": "TEXT",
+    "also_heard_on": "INTEGER",
+    "rate_bpm": "INTEGER",
+    "prominence_db": "INTEGER",
+    "detail": "TEXT",
+}
+Row = tuple[Any, ...]
+# For the migrations of the log and the store, which must never change.
+VERSION_1_COLUMNS = (
+    "type TEXT NOT NULL, channel INTEGER, kind TEXT, start_sample INTEGER, end_sample INTEGER,"
+    " score REAL, level_dbfs INTEGER, peak_hz INTEGER, model TEXT, also_heard_on INTEGER,"
+    " rate_bpm INTEGER, detail TEXT"
+)
+
+
+def to_row(record: Record) -> Row:
+    row: Row
+    match record:
+        case Event():
+            return ("event", *record, None)
+        case Coverage():
+            row = ("coverage", *record)
+        case Mark():
+            row = ("mark", None, record.kind, record.sample, record.sample)
+        case ClockPoint():
+            row = ("clock", None, None, *record)
+        case Run():
+            row = ("run", *[None] * len(Event._fields), record.model_dump_json())
+    return row + (None,) * (len(ROW_COLUMNS) - len(row))
+
+
+def from_row(row: Row) -> Record:
+    match row[0]:
+        case "event":
+            return Event(*row[1:-1])
+        case "coverage":
+            return Coverage(*row[1:5])
+        case "mark":
+            return Mark(*row[2:4])
+        case "clock":
+            return ClockPoint(*row[3:5])
+        case "run":
+            return Run.model_validate_json(row[-1])
+    raise ValueError(f"unknown record type {row[0]!r}")

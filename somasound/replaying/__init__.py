@@ -1,0 +1,1 @@
+"""The work of `somasound replay`. The name `somasound.replay` is the API's function."""

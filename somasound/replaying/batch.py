@@ -1,0 +1,149 @@
+"""The work of `somasound replay`: many files, of which any may be bad."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from base_station.export import RunRecords
+from base_station.wording import model_caveat
+from edge_runtime.bundle import Bundle, shipped_bundle
+from edge_runtime.errors import SomasoundError
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.records import Event, Run
+from edge_runtime.pipeline import Batch
+from edge_runtime.progress import progress, say
+from edge_runtime.replay import Player
+from edge_runtime.sources.emulator import EmulatedSource
+from edge_runtime.sources.folders import find_recordings
+from edge_runtime.sources.recording import FileRecording, RawFormat
+from somasound.replaying.starts import starts
+from somasound.replaying.summary import Totals, summary_lines
+from toolchain.jobs import Workers
+
+
+class NothingPlayedError(Exception):
+    """Every file was bad and has had its line. An earlier --out must stay as it is."""
+
+
+@dataclass
+class BatchReplay:
+    player: Player
+    raw: RawFormat | None
+    workers: Workers
+    segments: bool
+    log: EventLog | None = None
+    plots: dict[str, Path] = field(default_factory=dict)  # by file
+    failures: int = 0
+
+    def __post_init__(self) -> None:
+        self.player.check()
+        if self.segments and not self.player.bundle_for("swallow"):
+            raise SomasoundError("--segments is for swallow channels; add --task swallow")
+
+    def find(self, paths: Sequence[str]) -> list[str]:
+        found = []
+        for path in paths:
+            try:
+                found += find_recordings([path])
+            except SomasoundError as error:
+                self._fail(error)
+        return list(dict.fromkeys(found))
+
+    def runs(self, files: Sequence[str], *, with_bar: bool) -> Iterator[RunRecords]:
+        """Report each file on standard error as it ends, and go on after a bad one."""
+        caveats: dict[str, None] = {}
+        bar = progress("Replaying", len(files)) if with_bar else nullcontext(lambda _: None)
+        with bar as advance:
+            for done, start in enumerate(starts(self.player, self.raw, files, self.workers)):
+                try:
+                    run, batches = start()
+                except SomasoundError as error:
+                    self._fail(error)
+                    continue
+                shown = self._as_shown(run)
+                caveats |= dict.fromkeys(map(model_caveat, shown.models.values()))
+                yield RunRecords(shown, self._follow(files[done], run, batches, advance, done))
+        if not caveats:
+            raise NothingPlayedError
+        for caveat in caveats:
+            say(caveat)
+        if self.failures and len(files) > 1:  # Their own lines may have scrolled away.
+            say(f"{self.failures} error(s) above, in {len(files)} files")
+
+    def _fail(self, error: SomasoundError | str) -> None:
+        self.failures += 1
+        say(f"error: {error}")
+
+    def _follow(
+        self,
+        file: str,
+        run: Run,
+        batches: Iterator[Batch],
+        advance: Callable[[float], None],
+        files_done: int,
+    ) -> Iterator[Batch]:
+        totals, run_id = Totals(), None
+        kept: Batch = []
+        try:
+            recording = FileRecording(file, self.raw)
+            length_s = recording.stated_duration_s or float("inf")
+            for batch in batches:
+                if self.log:
+                    run_id = run_id or self.log.start_run(run)
+                    self.log.append(run_id, batch)
+                totals.add(batch)
+                if self.plots or self.segments:
+                    kept += batch
+                advance(files_done + min(1, totals.duration_s / length_s))
+                yield batch
+            source = EmulatedSource(recording, replace(self.player.emulation, real_time=False))
+            if self.segments:
+                others = self._other_segments(source, kept)
+                kept += others
+                yield others
+            if self.plots and totals.duration_s:
+                self._plot(self.plots[file], source, totals.duration_s, self._as_shown(run), kept)
+        except SomasoundError as error:
+            partly = f" (the first {totals.duration_s:g} s were analysed)" * bool(totals.duration_s)
+            self._fail(f"{error}{partly}")
+            return
+        for line in summary_lines(run, totals):
+            say(f"{file}: {line}")
+
+    def _plot(
+        self, out: Path, source: EmulatedSource, duration_s: float, run: Run, records: Batch
+    ) -> None:
+        from somasound.replaying.spectrogram import draw_spectrogram
+
+        try:
+            draw_spectrogram(source, duration_s, run, records, out)
+        except OSError as error:  # A picture must not cost the events.
+            self._fail(f"cannot write {out}: {error.strerror}; change --plot")
+        except SomasoundError as error:
+            self._fail(error)
+
+    def _as_shown(self, run: Run) -> Run:
+        """With the model that names the segments, of which a log never hears."""
+        if not self.segments:
+            return run
+        namer = {self._namer.model_id: self._namer.summary}
+        return run.model_copy(update={"models": run.models | namer})
+
+    def _other_segments(self, source: EmulatedSource, records: Batch) -> Batch:
+        """Speech and other sounds on swallow channels."""
+        from edge_runtime.detectors.lfcc_gmm.segments import other_segments
+
+        jobs = self.player.assignments(source.channels)
+        bundle, channels = next(job for job in jobs if job.bundle.description.task == "swallow")
+        own = [r for r in records if isinstance(r, Event) and r.model == bundle.model_id]
+        return [*other_segments(source, channels, self._namer, own)]
+
+    @cached_property
+    def _namer(self) -> Bundle:
+        from edge_runtime.detectors.lfcc_gmm.classifier import METHOD
+
+        own = self.player.bundle_for("swallow")
+        # A spotter knows swallows alone.
+        return own if own and own.description.method == METHOD else shipped_bundle("swallow-gmm")

@@ -1,0 +1,1 @@
+"""Scoring swallows as Khlaifi et al. (2019) do."""

@@ -1,0 +1,1 @@
+"""How each shipped model is made. Nothing else in the toolchain imports these."""
