@@ -25,6 +25,7 @@ class Wanted(NamedTuple):
     since: str | None = None
     until: str | None = None
     zone: str | None = None
+    min_prominence_db: float | None = None  # An event with no prominence always counts.
 
 
 class Excerpt(NamedTuple):
@@ -59,6 +60,7 @@ class Selection:
     start_s: float  # of the range, in UTC; infinite where it is open
     end_s: float
     excerpts: list[Excerpt]  # dated ones first, in time order
+    min_prominence_db: float | None = None
 
     @cached_property
     def dated_times_s(self) -> list[float]:
@@ -85,13 +87,15 @@ def select(store: Store, wanted: Wanted) -> Selection:
     end_s = math.inf if wanted.until is None else _moment_s(wanted.until, zone, days_on=1)
     if start_s >= end_s:
         raise SomasoundError(f"--from {wanted.since} is not before --to {wanted.until}")
+    if not math.isfinite(wanted.min_prominence_db or 0):
+        raise SomasoundError("--min-prominence takes a number of decibels, such as 20")
     wearer = _wearer(store, wanted.wearer)
     runs = [stored for stored in store.runs(wearer) if stored.end_sample]
     excerpts = [excerpt for run in runs if (excerpt := _excerpt(run, start_s, end_s))]
     if not any(each.surely_in_range or each.stored.timing.latest_utc_s for each in excerpts):
         raise SomasoundError(_why_empty(runs, zone))
     excerpts.sort(key=lambda each: (not each.dated, each.stored.timing.start_utc_s or 0))
-    return Selection(wearer, zone, start_s, end_s, excerpts)
+    return Selection(wearer, zone, start_s, end_s, excerpts, wanted.min_prominence_db)
 
 
 def _zone(name: str | None) -> ZoneInfo:

@@ -25,3 +25,10 @@ app.add_typer(dataset, name="dataset")
 app.add_typer(train, name="train")
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+MinProminence = Annotated[
+    float | None,
+    typer.Option(
+        metavar="DB",
+        help="Leave out sounds whose peak is less than this far over their channel's floor.",
+    ),
+]
