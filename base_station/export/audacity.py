@@ -6,7 +6,7 @@ from typing import TextIO
 
 from base_station.export.cells import text_cell
 from base_station.export.timeline import on_one_timeline
-from base_station.store.run_records import RunRecords
+from base_station.export.run_records import RunRecords
 from edge_runtime.log.records import Event, Mark
 
 

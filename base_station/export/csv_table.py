@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TextIO
 
 from base_station.export.cells import channels_cell, path_cell, quoted, seconds, text_cell
-from base_station.store.run_records import RunRecords, iso
+from base_station.export.run_records import RunRecords, iso
 from base_station.wording import trained_on
 from edge_runtime.log.records import Coverage, Event, Mark, channels_in
 

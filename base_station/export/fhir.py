@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from base_station.export.cells import channels_cell, seconds
 from base_station.export.json_lines import encode
-from base_station.store.run_records import RunRecords
+from base_station.export.run_records import RunRecords
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat, trained_on
 from edge_runtime.log.records import Coverage, Event, Mark, ModelSummary
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TextIO
 
 from base_station.export.cells import seconds
-from base_station.store.run_records import RunRecords, iso
+from base_station.export.run_records import RunRecords, iso
 from edge_runtime.log.records import Coverage, Event, Mark, channels_in
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ from itertools import count
 from typing import TextIO
 
 from base_station.export.cells import one_line, path_cell, quoted, seconds, text_cell
-from base_station.store.run_records import RunRecords
+from base_station.export.run_records import RunRecords
 from base_station.wording import model_caveat
 from edge_runtime.log.records import Coverage, Event
 

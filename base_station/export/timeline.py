@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from base_station.export.cells import seconds
-from base_station.store.run_records import RunRecords
-from base_station.store.wall_clock import WallClock
+from base_station.export.run_records import RunRecords
+from base_station.export.wall_clock import WallClock
 
 Place = Callable[[int], float]  # from a run's samples to seconds since the timeline's start
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
-from base_station.store.wall_clock import WallClock
+from base_station.export.wall_clock import WallClock
 from edge_runtime.log.records import Coverage, Record, Run
 
 
