@@ -12,6 +12,8 @@ _LISTED_FIRST = ("demo", "replay", "evaluate")  # The help lists commands as the
 # The extra that brings each optional library, for when a command finds it missing.
 _EXTRAS = {
     "bluetooth": ("bleak", "dbus_fast"),
+    "clinic": ("apprise", "filelock", "fsspec", "joserfc", "obstore", "paramiko"),
+    "tables": ("polars",),
     "cluster": ("dask", "distributed"),
     "opensmile": ("opensmile",),
     "pretrained": ("huggingface_hub",),

@@ -5,8 +5,8 @@ from functools import cache
 from typing import TextIO
 
 from base_station.export.cells import text_cell
-from base_station.export.timeline import on_one_timeline
 from base_station.export.run_records import RunRecords
+from base_station.export.timeline import on_one_timeline
 from edge_runtime.log.records import Event, Mark
 
 

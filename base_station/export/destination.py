@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from base_station.export import audacity, csv_table, edf, fhir, json_lines, raven
+from base_station.export.run_records import RunRecords
 from base_station.export.timeline import timeline_name
 from base_station.output import below_shared_folder, is_stream, private_draft, refuse_to_overwrite
-from base_station.export.run_records import RunRecords
 from edge_runtime.errors import SomasoundError
 
 

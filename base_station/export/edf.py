@@ -10,8 +10,8 @@ from itertools import chain
 from typing import BinaryIO
 
 from base_station.export.cells import channels_cell, one_line
-from base_station.export.timeline import on_one_timeline, timeline_start
 from base_station.export.run_records import RunRecords
+from base_station.export.timeline import on_one_timeline, timeline_start
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
 from edge_runtime.log.records import USABLE, Coverage, Event, Mark
 

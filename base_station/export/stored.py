@@ -7,13 +7,13 @@ from itertools import chain
 from pathlib import Path
 
 from base_station.export.destination import FORMATS, Format, export, format_name
+from base_station.export.run_records import RunRecords
 from base_station.export.timeline import timeline_name
+from base_station.export.wall_clock import WallClock
 from base_station.output import files_behind
 from base_station.store.reading import reading
-from base_station.export.run_records import RunRecords
 from base_station.store.selection import Excerpt, Selection, Wanted, select
 from base_station.store.store import Store
-from base_station.export.wall_clock import WallClock
 from edge_runtime.log.records import Coverage, Event, Mark
 
 _BATCH_EVENTS = 1000

@@ -1,4 +1,4 @@
-"""`somasound report` and `somasound export`."""
+"""`somasound report`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,29 +6,8 @@ from typing import Annotated
 import typer
 
 from somasound.commands import JsonFlag, app
-from somasound.commands.station_options import Station, station_folder
-
-Source = Annotated[
-    Path | None,
-    typer.Argument(
-        help="A station's or a belt's folder, or a log from replay --log. [default: this station]",
-        show_default=False,
-    ),
-]
-Wearer = Annotated[
-    str | None, typer.Option(metavar="PSEUDONYM", help="Needed when there are several.")
-]
-Since = Annotated[
-    str | None,
-    typer.Option("--from", metavar="DATE", help="The first day: 2026-03-28, or 2026-03-28T14:30."),
-]
-Until = Annotated[
-    str | None, typer.Option("--to", metavar="DATE", help="The last day, or the time to stop at.")
-]
-Zone = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Such as Europe/Berlin. [default: this computer's]"),
-]
+from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
+from somasound.commands.station_options import Station
 
 
 @app.command()
@@ -53,50 +32,8 @@ def report(
     from edge_runtime.progress import say
 
     page = out or (None if json else Path("report.html"))
-    figures = write_report(_source(source, station), page, Wanted(wearer, since, until, zone))
+    figures = write_report(source_path(source, station), page, Wanted(wearer, since, until, zone))
     if json:
         print(TypeAdapter(Figures).dump_json(figures, indent=1).decode())
     if page:
         say(f"wrote {page}")
-
-
-@app.command()
-def export(
-    source: Source = None,
-    station: Station = None,
-    wearer: Wearer = None,
-    since: Since = None,
-    until: Until = None,
-    zone: Zone = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="[default: standard output]")
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="csv, coverage (listening time as CSV), jsonl, audacity, raven, edf or fhir."
-            " [default: by the ending of --out, or csv]",
-        ),
-    ] = None,
-) -> None:
-    """Write a wearer's events in a format that other programs read."""
-    from base_station.export.stored import export_stored
-    from base_station.store.selection import Wanted
-    from edge_runtime.progress import say
-
-    export_stored(_source(source, station), out, format, Wanted(wearer, since, until, zone))
-    if out:
-        say(f"wrote {out}")
-
-
-def _source(source: Path | None, station: Path | None) -> Path:
-    from edge_runtime.errors import SomasoundError
-    from edge_runtime.sources.folders import AUDIO_SUFFIXES
-
-    if source and station:
-        raise SomasoundError("SOURCE and --station both say what to read; give only one")
-    path = source or station_folder(station)
-    if path.suffix.lower() in AUDIO_SUFFIXES:
-        raise SomasoundError(f"{path} is a recording; replay it with --log, and give that log")
-    return path

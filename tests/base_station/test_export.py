@@ -17,9 +17,9 @@ from pytest import approx
 
 from base_station.export import FORMATS, RunRecords, export
 from base_station.export.stored import export_stored
+from base_station.export.wall_clock import WallClock
 from base_station.store.selection import Wanted
 from base_station.store.store import Store
-from base_station.export.wall_clock import WallClock
 from benchmarks.diary import MODELS, Fault, describe, simulate_run, sync
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog

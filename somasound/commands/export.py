@@ -1,0 +1,40 @@
+"""`somasound export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from somasound.commands import app
+from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
+from somasound.commands.station_options import Station
+
+
+@app.command()
+def export(
+    source: Source = None,
+    station: Station = None,
+    wearer: Wearer = None,
+    since: Since = None,
+    until: Until = None,
+    zone: Zone = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="[default: standard output]")
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="csv, coverage (listening time as CSV), jsonl, audacity, raven, edf or fhir."
+            " [default: by the ending of --out, or csv]",
+        ),
+    ] = None,
+) -> None:
+    """Write a wearer's events in a format that other programs read."""
+    from base_station.export.stored import export_stored
+    from base_station.store.selection import Wanted
+    from edge_runtime.progress import say
+
+    export_stored(source_path(source, station), out, format, Wanted(wearer, since, until, zone))
+    if out:
+        say(f"wrote {out}")
