@@ -5,8 +5,7 @@ from collections import Counter
 from edge_runtime import i2s
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.setup import Setup
-from edge_runtime.belt.storage import AUDIO_SHARE, Storage
-from edge_runtime.belt.takes import TakeWriter
+from edge_runtime.belt.storage import Storage
 from edge_runtime.i2s import Gap
 from edge_runtime.log.records import USABLE, ClockPoint, Coverage, Mark, channels_in
 from edge_runtime.pipeline import Batch, Pipeline, describe_run
@@ -23,17 +22,17 @@ class LiveRun:
     ) -> None:
         config, quota_bytes = setup.config, setup.config.quota_mb * 10**6
         self._run = describe_run(setup.assignments, config.sites, wearer, recording)
-        self._pipeline = Pipeline(len(config.sites), setup.assignments, config.shirt_rules)
+        self.pipeline = Pipeline(len(config.sites), setup.assignments, config.shirt_rules)
         self._gaps = gaps
         self._latest = self._logged = ClockPoint(0, 0)
         self._usable_until = dict.fromkeys(config.channels, 0)
         self.storage = Storage(folder, quota_bytes)
         self.storage.check()
-        self.takes = TakeWriter(folder, wearer, int(quota_bytes * AUDIO_SHARE))
         self.faulty_channels: dict[int, str] = {}
         self.gap_reason: str | None = "starting"
 
-    def feed(self, captured: Captured) -> None:
+    def feed(self, captured: Captured) -> Batch:
+        """Return the records that this block has settled."""
         if self.storage.run is None:
             self._run = self._run.model_copy(update={"monotonic_start_ns": captured.start_ns})
             self.storage.run = self._run
@@ -43,12 +42,12 @@ class LiveRun:
         if reason and reason != self.gap_reason:
             self._gaps[reason] += 1
         self.gap_reason = reason
-        self.takes.write(block)
-        batch = self._pipeline.feed(block)
+        batch = self.pipeline.feed(block)
         elapsed = to_frames(captured.end_ns - self._run.monotonic_start_ns)
-        self._latest = ClockPoint(self._pipeline.position, elapsed)
+        self._latest = ClockPoint(self.pipeline.position, elapsed)
         if batch:
             self._store(batch, self._latest.sample - self._logged.sample >= _CLOCK_POINT_FRAMES)
+        return batch
 
     def mark(self, kind: str, monotonic_ns: int) -> None:
         elapsed = to_frames(monotonic_ns - self._run.monotonic_start_ns)
@@ -56,10 +55,9 @@ class LiveRun:
         self.storage.write([Mark(kind, max(0, sample))])
 
     def close(self) -> None:
-        self.takes.close()
         try:
             if self.storage.run:
-                self._store(self._pipeline.finish(), with_clock=True)
+                self._store(self.pipeline.finish(), with_clock=True)
         finally:
             self.storage.close()
 

@@ -14,7 +14,8 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import Status, StatusWriter
 from edge_runtime.belt.live_run import LiveRun
 from edge_runtime.belt.panel import Light, Panel
-from edge_runtime.belt.takes import age_takes
+from edge_runtime.belt.storage import AUDIO_SHARE
+from edge_runtime.belt.takes import TakeWriter, age_takes
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.config import Config
 from edge_runtime.i2s import Gap
@@ -63,9 +64,11 @@ class Service:
         """One run. It ends on a stop, or when the wearer or the setup changes."""
         setup, wearer = self._current.setup, self._wearer()
         run = LiveRun(self._folder, setup, wearer, self._recording, self._gaps)
+        takes = TakeWriter(self._folder, wearer, int(setup.config.quota_mb * 1e6 * AUDIO_SHARE))
         with (
             closing(Panel(setup.config.pins)) as panel,
             closing(run),
+            closing(takes),
             closing(self._start_capture(setup.config)) as capture,
         ):
             if panel.problem:
@@ -75,13 +78,14 @@ class Service:
             for captured in capture:
                 if self._paused:
                     captured = captured._replace(block=Gap(captured.frames, "paused"))
+                takes.write(captured.block)
                 run.feed(captured)
                 unchecked_frames += captured.frames
                 if self._take_presses(panel, run) or unchecked_frames >= _CHECK_FRAMES:
                     unchecked_frames = 0
                     if self._wearer() != wearer or self._current.reload():
                         return
-                    self._keep_house(panel, run, captured.problem)
+                    self._keep_house(panel, run, takes, captured.problem)
                 if self._exit_status is not None:
                     return
             self.stop()
@@ -105,13 +109,15 @@ class Service:
                 self._folder.set_paused(self._paused)
         return True
 
-    def _keep_house(self, panel: Panel, run: LiveRun, capture_problem: str) -> None:
+    def _keep_house(
+        self, panel: Panel, run: LiveRun, takes: TakeWriter, capture_problem: str
+    ) -> None:
         notify_systemd("WATCHDOG=1")
         if panel.battery_is_low():
             self.stop(LOW_BATTERY_EXIT)
         if clock.monotonic_ns() - self._aged_ns >= _AGEING_S * 1e9:
             self._age_takes()
-        run.takes.look_for_request()
+        takes.look_for_request()
         if self._current.problem:
             state = "bad_setup"
         elif self._paused:
@@ -128,7 +134,7 @@ class Service:
             models=self._current.models,
             faulty_channels=run.faulty_channels,
             gaps=self._gaps,
-            saving_audio=run.takes.take is not None and not self._paused,
+            saving_audio=takes.take is not None and not self._paused,
         )
         panel.show(_light_for(status, self._paused))
         self._status.publish(status)
