@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.files import FileKind, replacing
 
 # SQLite keeps committed records beside a database until its next checkpoint.
 _COMPANIONS = ("", "-wal", "-shm")
@@ -40,11 +40,11 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def private_draft(path: Path) -> Iterator[Path]:
+def private_draft(path: Path, kind: FileKind) -> Iterator[Path]:
     """Like `replacing`, for health data: the file is readable by its owner alone."""
     if is_stream(path):
         yield path
         return
-    with replacing(path.resolve() if path.is_symlink() else path) as draft:
+    with replacing(path.resolve() if path.is_symlink() else path, kind) as draft:
         draft.touch(0o600)
         yield draft

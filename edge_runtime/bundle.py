@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from edge_runtime.errors import SomasoundError, describe_invalid
-from edge_runtime.files import replacing
+from edge_runtime.files import BUNDLE, replacing
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import ModelSummary
 from edge_runtime.network import Network
@@ -129,7 +129,7 @@ class Bundle:
             "reference_output.npy": _npy(self.reference_output),
             **{f"arrays/{name}.npy": _npy(array) for name, array in self.arrays.items()},
         }
-        with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        with replacing(path, BUNDLE) as draft, zipfile.ZipFile(draft, "w") as archive:
             for name, content in members.items():
                 archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 

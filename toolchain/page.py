@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from edge_runtime.files import replacing
+from edge_runtime.files import HTML, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ def write_page(path: Path, title: str, blocks: Iterable[Block]) -> None:
     html = environment.get_template("page.html").render(
         title=title, blocks=[(type(block).__name__, block) for block in blocks]
     )
-    with replacing(path) as draft:
+    with replacing(path, HTML) as draft:
         draft.write_text(html, "utf-8")
 
 

@@ -12,29 +12,46 @@ from base_station.export.run_records import RunRecords
 from base_station.export.timeline import timeline_name
 from base_station.output import below_shared_folder, is_stream, private_draft, refuse_to_overwrite
 from edge_runtime.errors import SomasoundError
+from edge_runtime.files import FileKind
 
 
 class Format(NamedTuple):
     write: Callable[[Iterable[RunRecords], Any], None]
     suffix: str
+    start: bytes  # a regular expression for how such a file begins
     has_events: bool = True
     has_coverage: bool = True  # or needs it, for the length of a run
     one_timeline: bool = False  # so that several recordings need several files
     binary: bool = False
     corrected_in_place: bool = False  # so that an existing file may hold hours of work
 
+    @property
+    def kind(self) -> FileKind:
+        # With --format, any text may go into a .csv or a .json.
+        suffixes = (self.suffix,) if self.binary else (self.suffix, ".csv", ".json")
+        return FileKind(f"a somasound {self.suffix} export", suffixes, self.start)
+
 
 # A suffix comes before any shorter one that it ends with.
 FORMATS = {
-    "coverage": Format(csv_table.write_coverage, ".coverage.csv", has_events=False),
-    "csv": Format(csv_table.write_events, ".csv", has_coverage=False),
-    "jsonl": Format(json_lines.write, ".jsonl"),
-    "raven": Format(raven.write, ".selections.txt", corrected_in_place=True),
-    "audacity": Format(
-        audacity.write, ".txt", has_coverage=False, one_timeline=True, corrected_in_place=True
+    "coverage": Format(
+        csv_table.write_coverage, ".coverage.csv", rb"file,channel,state,", has_events=False
     ),
-    "edf": Format(edf.write, ".edf", one_timeline=True, binary=True),
-    "fhir": Format(fhir.write, ".json"),
+    "csv": Format(csv_table.write_events, ".csv", rb"file,channel,kind,", has_coverage=False),
+    "jsonl": Format(json_lines.write, ".jsonl", rb'{"type":"run"'),
+    "raven": Format(raven.write, ".selections.txt", rb"Selection\t", corrected_in_place=True),
+    "audacity": Format(
+        audacity.write,
+        ".txt",
+        rb"[\d.]+\t",
+        has_coverage=False,
+        one_timeline=True,
+        corrected_in_place=True,
+    ),
+    "edf": Format(
+        edf.write, ".edf", rb"0 {7}.{80}Startdate \S+ X X somasound", one_timeline=True, binary=True
+    ),
+    "fhir": Format(fhir.write, ".json", rb'{"resourceType":"Bundle"'),
 }
 
 
@@ -115,7 +132,7 @@ def _refuse_existing(path: Path) -> None:
 
 def _write_file(chosen: Format, runs: Iterable[RunRecords], path: Path) -> None:
     with (
-        private_draft(path) as draft,
+        private_draft(path, chosen.kind) as draft,
         draft.open("wb") if chosen.binary else draft.open("w", encoding="utf-8", newline="") as out,
     ):
         chosen.write(runs, out)

@@ -10,12 +10,14 @@ from base_station.report.page import render
 from base_station.store.reading import reading
 from base_station.store.selection import Selection, Wanted, select
 from edge_runtime.errors import SomasoundError
+from edge_runtime.files import HTML, check_output
 
 
 def write_report(source: Path, out: Path | None, wanted: Wanted | None = None) -> Figures:
     """Report on a station's folder or an event log. Without `out`, only measure."""
     if out:
         refuse_to_overwrite(out, files_behind(source))
+        check_output(out, HTML)
     with reading(source) as store:
         selection = select(store, wanted or Wanted())
         hearing, uncounted = (Hearing(store, selection, counted=each) for each in (True, False))
@@ -27,7 +29,7 @@ def write_report(source: Path, out: Path | None, wanted: Wanted | None = None) -
     figures = measure(hearing, uncounted, selection, lost_records)
     if out:
         page = render(figures, hearing, windows(hearing.undated + uncounted.undated), selection)
-        with private_draft(out) as draft:
+        with private_draft(out, HTML) as draft:
             draft.write_text(page, encoding="utf-8")
     return figures
 

@@ -13,7 +13,7 @@ from base_station.store.schema import RECORD_COLUMNS, SAME_LOG, SCHEMA
 from base_station.store.timing import Anchor
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import open_database, transaction
-from edge_runtime.log.records import Row, Run
+from edge_runtime.log.records import Charge, Row, Run
 
 STORE_NAME = "store.db"
 _ANCHOR_SPACING_NS = 600 * 10**9
@@ -127,6 +127,14 @@ class Store:
     def runs(self, wearer: str | None = None) -> list[StoredRun]:
         """Runs with their times, log by log, in the order in which each belt made them."""
         return read_runs(self.db, wearer)
+
+    def charges(self, run_id: int) -> list[Charge]:
+        rows = self.db.execute(
+            "SELECT channel, kind, start_sample FROM records"
+            " WHERE run = ? AND type = 'charge' ORDER BY start_sample",
+            (run_id,),
+        )
+        return list(map(Charge._make, rows))
 
     def delete_wearer(self, wearer: str) -> int:
         """Erase a wearer's runs, refuse any that come later, and return how many there were."""

@@ -7,7 +7,7 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.setup import Setup
 from edge_runtime.belt.storage import Storage
 from edge_runtime.i2s import Gap
-from edge_runtime.log.records import USABLE, ClockPoint, Coverage, Mark, channels_in
+from edge_runtime.log.records import USABLE, Charge, ClockPoint, Coverage, Mark, channels_in
 from edge_runtime.pipeline import Batch, Pipeline, describe_run
 from edge_runtime.signal.quality import CHANNEL_FAULTS
 from edge_runtime.sources.live import Captured, to_frames
@@ -53,6 +53,10 @@ class LiveRun:
         elapsed = to_frames(monotonic_ns - self._run.monotonic_start_ns)
         sample = self._latest.sample + elapsed - self._latest.monotonic_sample
         self.storage.write([Mark(kind, max(0, sample))])
+
+    def note_charge(self, percent: int, state: str) -> None:
+        if self.storage.run:
+            self.storage.write([Charge(percent, state, self._latest.sample)])
 
     def close(self) -> None:
         try:

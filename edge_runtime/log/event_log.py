@@ -10,6 +10,7 @@ from edge_runtime.log.database import Schema, open_database, transaction
 from edge_runtime.log.records import (
     ROW_COLUMNS,
     VERSION_1_COLUMNS,
+    Charge,
     Entry,
     Record,
     Row,
@@ -126,6 +127,15 @@ class EventLog:
     def entries(self, after_seq: int = 0, limit: int = -1) -> Iterator[Entry]:
         rows = self._db.execute(SELECT_ROWS, (after_seq, limit))
         return (Entry(row[0], row[1], from_row(row[2:])) for row in rows)
+
+    def charges(self, after_seq: int) -> list[tuple[int, Charge]]:
+        """The battery's readings, each with its run."""
+        rows = self._db.execute(
+            "SELECT run, channel, kind, start_sample FROM records"
+            " WHERE seq > ? AND type = 'charge' ORDER BY seq",
+            (after_seq,),
+        )
+        return [(run_id, Charge(*fields)) for run_id, *fields in rows]
 
     def mark_uploaded(self, seq: int) -> None:
         """A station that has lost records lowers this, so that they are kept for it."""

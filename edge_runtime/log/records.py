@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 USABLE = "usable"
+LOST = "lost"  # the state of time whose records were damaged beyond repair
 
 
 class ModelSummary(BaseModel):
@@ -74,7 +75,15 @@ class ClockPoint(NamedTuple):
     monotonic_sample: int  # monotonic time since the run's start, in 1/48000 s
 
 
-Record = Run | Event | Coverage | Mark | ClockPoint
+class Charge(NamedTuple):
+    """A reading of the battery."""
+
+    percent: int
+    state: str  # the kernel's word in lower case, such as "discharging", "charging" or "full"
+    sample: int
+
+
+Record = Run | Event | Coverage | Mark | ClockPoint | Charge
 
 
 class Entry(NamedTuple):
@@ -103,6 +112,7 @@ def channels_in(mask: int) -> list[int]:
 # Every record fits one flat row, so the log, the wire and the store each need one table.
 # For coverage, `channel` holds the mask and `kind` the state.
 # For a clock point, `end_sample` holds the monotonic reading.
+# For a charge, `channel` holds the percentage and `kind` the state.
 ROW_COLUMNS = {
     "type": "TEXT NOT NULL",
     "channel": "INTEGER",
@@ -138,6 +148,8 @@ def to_row(record: Record) -> Row:
             row = ("mark", None, record.kind, record.sample, record.sample)
         case ClockPoint():
             row = ("clock", None, None, *record)
+        case Charge():
+            row = ("charge", *record, record.sample)
         case Run():
             row = ("run", *[None] * len(Event._fields), record.model_dump_json())
     return row + (None,) * (len(ROW_COLUMNS) - len(row))
@@ -153,6 +165,8 @@ def from_row(row: Row) -> Record:
             return Mark(*row[2:4])
         case "clock":
             return ClockPoint(*row[3:5])
+        case "charge":
+            return Charge(*row[1:4])
         case "run":
             return Run.model_validate_json(row[-1])
     raise ValueError(f"unknown record type {row[0]!r}")

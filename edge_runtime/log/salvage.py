@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.i2s import MAX_CHANNELS, RATE_HZ
 from edge_runtime.log.event_log import SELECT_ROWS, SOUND_LOG_ID, EventLog
-from edge_runtime.log.records import ClockPoint, Coverage, Event, Mark, Row, Run, from_row
+from edge_runtime.log.records import Charge, ClockPoint, Coverage, Event, Mark, Row, Run, from_row
 
 _PAGE_BYTES = 4096
 _PAGE_COUNT_BYTES = slice(28, 32)  # Zeros there make SQLite go by the file's size.
@@ -26,6 +26,7 @@ _TYPES: dict[str, TypeAdapter[Any]] = {
     "coverage": TypeAdapter(Coverage),
     "mark": TypeAdapter(Mark),
     "clock": TypeAdapter(ClockPoint),
+    "charge": TypeAdapter(Charge),
 }
 _UNREADABLE = (sqlite3.DatabaseError, ValueError, TypeError, MemoryError)
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from base_station.output import below_shared_folder
 from edge_runtime.errors import SomasoundError
+from edge_runtime.files import FileKind
 
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+PICTURE = FileKind("a picture", _SUFFIXES, rb"\x89PNG|%PDF|<\?xml.*<svg|\xff\xd8\xff")
 
 
 def plot_paths(files: Sequence[str], target: Path) -> dict[str, Path]:

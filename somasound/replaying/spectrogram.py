@@ -15,6 +15,7 @@ from edge_runtime.i2s import Floats, Gap, Source
 from edge_runtime.log.records import USABLE, Coverage, Event, Run, channels_in
 from edge_runtime.signal.decimate import BELT_AUDIO, Decimator
 from edge_runtime.signal.spectrum import Spectrum, SpectrumSpec
+from somasound.replaying.plot_paths import PICTURE
 
 _DPI = 120
 _WIDTH_IN, _LEFT_IN, _PLOT_IN, _TOP_IN, _BOTTOM_IN = 13, 1.1, 11.7, 0.55, 0.9
@@ -79,7 +80,7 @@ def draw_spectrogram(
         fontsize=10,
         parse_math=False,
     )
-    with private_draft(out) as draft:
+    with private_draft(out, PICTURE) as draft:
         figure.savefig(draft, dpi=_DPI)
 
 

@@ -271,10 +271,10 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
         yield replayed("a.wav")
         raise KeyboardInterrupt
 
-    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "out.csv").write_text("file,channel,kind,old")
     with pytest.raises(KeyboardInterrupt):
         export(failing(), tmp_path / "out.csv")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["file,channel,kind,old"]
 
 
 @pytest.mark.parametrize("labels", ["labels", "sound", "all.selections.txt", "all.csv"])

@@ -141,13 +141,13 @@ def test_an_odd_name_a_tiny_clip_or_an_unwritable_plot_costs_no_events(somasound
 
 
 def test_an_earlier_result_stays_when_nothing_could_be_played(somasound, tmp_path):
-    (tmp_path / "e.csv").write_text("earlier")
+    (tmp_path / "e.csv").write_text("file,channel,kind,earlier")
     soundfile.write(tmp_path / "bare.wav", [], 8000)
     result = somasound(
         "replay", "typo.wav", "bare.wav", "--out", "e.csv", cwd=tmp_path, check=False
     )
     assert result.returncode == 1 and result.stderr.count("\n") == 2
-    assert (tmp_path / "e.csv").read_text() == "earlier"
+    assert (tmp_path / "e.csv").read_text() == "file,channel,kind,earlier"
 
 
 @pytest.mark.parametrize("options", [[], ["--out", os.devnull]])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.files import HTML, check_output, replacing
 from toolchain.evaluation import report
 from toolchain.evaluation.result import Evaluation, read_result
 from toolchain.page import write_page
@@ -21,7 +21,9 @@ def check_outputs(outputs: Sequence[Path], baseline: Path | None) -> None:
             raise SomasoundError(f"--out {path} cannot be written; choose another place")
         if baseline and path.exists() and path.samefile(baseline):
             raise SomasoundError(f"--out {path} would overwrite the baseline; choose another name")
-        if path.suffix.lower() == ".json" and path.exists():
+        if path.suffix.lower() == ".html":
+            check_output(path, HTML)
+        elif path.exists():
             try:
                 read_result(path)
             except SomasoundError as error:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from edge_runtime.bundle import find_bundle
 from edge_runtime.errors import SomasoundError
+from edge_runtime.files import FileKind, check_output
 from toolchain.convert.spec_file import KIND_PATTERN, spec_of
 
 SIZES = ("belt", "b2", "window-cnn")
+_KERAS = FileKind("a Keras model", (".keras",), rb"PK\x03\x04.{26}metadata\.json")
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Options:
             raise SomasoundError("only belt-sized models can be fine-tuned; leave out --size")
         if self.keras_out and self.keras_out.suffix != ".keras":
             raise SomasoundError(f"{self.keras_out}: the name must end in .keras")
+        if self.keras_out:
+            check_output(self.keras_out, _KERAS)
 
     def logged_kind(self) -> str:
         if self.kind is None and self.fine_tune:
