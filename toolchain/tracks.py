@@ -13,7 +13,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats, Gap
 from edge_runtime.progress import progress
 from edge_runtime.signal.decimate import Decimator
-from edge_runtime.signal.spectrum import Spectrum, SpectrumSpec
+from edge_runtime.signal.spectrum import SpectrumSpec, start_spectrum
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording
@@ -127,7 +127,10 @@ def hold_back(tracks: Sequence[Track]) -> tuple[list[Track], list[Track]]:
 
 def _powers(same_file: Sequence[Entry], spec: SpectrumSpec) -> Iterator[Floats]:
     """Blocks of [channels, frames, bands]."""
-    decimator, spectrum = Decimator(spec.audio, len(same_file)), Spectrum(spec, len(same_file))
+    decimator, spectrum = (
+        Decimator(spec.audio, len(same_file)),
+        start_spectrum(spec, len(same_file)),
+    )
     for words in EmulatedSource(recording_of(same_file)):
         assert not isinstance(words, Gap)
         yield spectrum.feed(decimator.feed(words))

@@ -34,6 +34,8 @@ class AudioFormat(BaseModel):
 
 
 BELT_AUDIO = AudioFormat(rate_hz=8000, passband_hz=2200)
+# For whitened spectra, which undo its droop. Above 1.4 kHz it lets in aliases from up to 2.6 kHz.
+BODY_AUDIO = AudioFormat(rate_hz=4000, passband_hz=1400)
 
 
 class Decimator(Resampler):

@@ -1,5 +1,6 @@
 """Scales a window of band powers into a network's input."""
 
+from functools import cache
 from typing import Literal, Self
 
 import numpy as np
@@ -8,9 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from edge_runtime.i2s import Floats
 
 _FLOOR_QUANTILE = 0.3
-_FLOOR_STRIDE = 4
-_FLOOR_RANGE = 1e-6  # No band's floor lies more than 60 dB under the highest.
-_MIN_SOUNDING_FRAMES = 100
+_MIN_SOUNDING_FRAMES = 25  # of those that are looked at
 _OVER_FLOOR_LIMITS = (-2.5, 13.5)  # natural-log units; a bounded input quantizes finely
 _OVER_LEVEL_LIMITS = (-6.0, 14.0)
 
@@ -21,7 +20,7 @@ class Scaling(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     log_offset: float = Field(gt=0)
-    # "floor": each band's noise floor in the window, so gain and sensor colour drop out.
+    # "floor": each band's noise floor in the window. With whitening, sensor colour drops out.
     # "standard": the window's mean, also dividing by its standard deviation.
     # "level": the floor's mean over the bands, so gain drops out but spectral tilt stays.
     reference: Literal["none", "floor", "level", "standard"] = "none"
@@ -30,6 +29,9 @@ class Scaling(BaseModel):
     # Extra columns that hold the outline of the floor, which "floor" takes out of the bands.
     # With them a network can tell a resonance from a click that a muffled sensor has shaped.
     floor_columns: int = Field(default=0, ge=0, le=64)
+    # No band's floor lies further under the highest. Under a real stethoscope's rumble, which is
+    # heard only through `SpectrumSpec.whitening`, it lies up to 100 dB lower.
+    floor_range_db: float = Field(default=60, gt=0, le=200)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -37,11 +39,14 @@ class Scaling(BaseModel):
             raise ValueError('floor_columns needs reference = "floor"')
         return self
 
+    def floor_of(self, power: Floats) -> Floats:
+        return noise_floor(power, self.log_offset, self.floor_range_db)
+
 
 def scale(power: Floats, scaling: Scaling, floor: Floats | None = None) -> Floats:
     """Turn [..., frames, bands] into [..., frames, bands + floor_columns].
 
-    A caller that has the `noise_floor` already may pass it.
+    A caller that has the floor already may pass it.
     """
     features = power + np.float32(scaling.log_offset)
     np.log(features, out=features)
@@ -49,7 +54,7 @@ def scale(power: Floats, scaling: Scaling, floor: Floats | None = None) -> Float
         features -= features.mean(axis=(-2, -1), keepdims=True)
         features /= np.maximum(features.std(axis=(-2, -1), keepdims=True), 1e-3)
     elif scaling.reference != "none":
-        floor = noise_floor(power, scaling.log_offset) if floor is None else floor
+        floor = scaling.floor_of(power) if floor is None else floor
         log_floor = np.log(floor)[..., None, :]
         level = log_floor.sum(axis=-1, keepdims=True) / power.shape[-1]
         if scaling.reference == "level":
@@ -65,6 +70,9 @@ def scale(power: Floats, scaling: Scaling, floor: Floats | None = None) -> Float
 
 def _over_floor(log_power: Floats, log_floor: Floats, level: Floats, columns: int) -> Floats:
     """Followed by the floor's shape without its level, placed within the same limits."""
+    if not columns:
+        log_power -= log_floor
+        return log_power.clip(*_OVER_FLOOR_LIMITS, out=log_power)
     bands = log_power.shape[-1]
     features = np.empty((*log_power.shape[:-1], bands + columns), np.float32)
     np.subtract(log_power, log_floor, out=features[..., :bands])
@@ -73,16 +81,33 @@ def _over_floor(log_power: Floats, log_floor: Floats, level: Floats, columns: in
     return features.clip(*_OVER_FLOOR_LIMITS, out=features)
 
 
-def noise_floor(power: Floats, silence: float) -> Floats:
-    """The steady power in each band of [..., frames, bands]."""
-    ranked = power[..., ::_FLOOR_STRIDE, :].mT.copy()
+def prominence_db(over_floor: Floats) -> Floats:
+    """From [..., bands] of power over the floor, the mean of the best fifth of neighbouring bands.
+
+    That is about an octave. One band alone would follow the chance of its floor.
+    """
+    return 10 * np.log10(np.maximum((over_floor @ _octave_means(over_floor.shape[-1])).max(-1), 1))
+
+
+@cache
+def _octave_means(bands: int) -> Floats:
+    width = max(1, round(bands / 5))
+    offsets = np.arange(bands)[:, None] - np.arange(bands - width + 1)
+    return (((offsets >= 0) & (offsets < width)) / width).astype(np.float32)
+
+
+def noise_floor(power: Floats, silence: float, range_db: float = 60, stride: int = 4) -> Floats:
+    """The steady power in each band of [..., frames, bands], judged on every `stride`th frame."""
+    ranked = power[..., ::stride, :].mT.copy()
     ranked.sort()
     count = ranked.shape[-1]
     floor = ranked[..., int(count * _FLOOR_QUANTILE)]
     # Digital silence is not the background, unless there is hardly anything else.
     if ranked[..., 0].min() < silence:
         silent = np.count_nonzero(ranked.max(axis=-2, keepdims=True) < silence, -1, keepdims=True)
-        silent[(count - silent) * _FLOOR_STRIDE < _MIN_SOUNDING_FRAMES] = 0
+        min_sounding = min(_MIN_SOUNDING_FRAMES, count / 5)
+        silent[count - silent < min_sounding] = 0
         rank = silent + ((count - silent) * _FLOOR_QUANTILE).astype(int)
         floor = np.take_along_axis(ranked, rank, axis=-1)[..., 0]
-    return np.maximum(floor, floor.max(axis=-1, keepdims=True) * _FLOOR_RANGE) + np.float32(silence)
+    lowest = floor.max(axis=-1, keepdims=True) * np.float32(10 ** (-range_db / 10))
+    return np.maximum(floor, lowest) + np.float32(silence)

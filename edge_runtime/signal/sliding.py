@@ -7,37 +7,18 @@ from edge_runtime.i2s import Floats
 _CACHED_SAMPLES = 2**16  # So many stay in the cache while each channel is picked from them.
 
 
-class SlidingProduct:
-    """Frame `i` starts `lead` samples before sample `i * hop`. Edges hold their last value.
+class Frames:
+    """Frame `i` starts `lead` samples before sample `i * hop`. Edges hold their last value."""
 
-    A banded matrix is cut into `tiles` groups of columns, each without its rows of zeros.
-    """
-
-    def __init__(
-        self, matrix: np.ndarray, hop: int, channels: int, lead: int = 0, tiles: int = 1
-    ) -> None:
-        (self._length, self._columns), self._hop, self._lead = matrix.shape, hop, lead
-        self._tiles = []
-        for columns in np.array_split(range(self._columns), tiles):
-            first, last = np.flatnonzero(matrix[:, columns].any(axis=1))[[0, -1]].tolist()
-            weights = np.ascontiguousarray(matrix[first : last + 1, columns], np.float32)
-            self._tiles.append((first, slice(columns[0], columns[-1] + 1), weights))
-        self._buffer = np.empty((channels, 2 * self._length), np.float32)
+    def __init__(self, length: int, hop: int, channels: int, lead: int = 0) -> None:
+        self._length, self._hop, self._lead = length, hop, lead
+        self._buffer = np.empty((channels, 2 * length), np.float32)
         self._held = 0
         self._started = False
 
     @property
     def ready_frames(self) -> int:
         return max(0, (self._held - self._length) // self._hop + 1)
-
-    def feed(self, samples: np.ndarray) -> Floats:
-        self.hold(samples)
-        return self.take()
-
-    def flush(self) -> Floats:
-        """The frames that complete every hop begun."""
-        last = self._buffer[:, max(0, self._held - 1) : self._held]
-        return self.feed(np.repeat(last, self._length - self._lead - 1, axis=1))
 
     def hold(self, samples: np.ndarray) -> None:
         """Keep [channels, samples] of any number type."""
@@ -56,18 +37,59 @@ class SlidingProduct:
             room[:, start : start + step] = samples[:, start : start + step]
         self._held = end
 
+    def end(self) -> None:
+        """Complete the frame of every hop begun."""
+        last = self._buffer[:, max(0, self._held - 1) : self._held]
+        self.hold(np.repeat(last, self._length - self._lead - 1, axis=1))
+
+    def samples(self, first_frame: int, frames: int) -> Floats:
+        """A view of the hops of some ready frames, as [channels, samples]."""
+        start = self._lead + first_frame * self._hop
+        return self._buffer[:, start : start + frames * self._hop]
+
+    def multiply(self, weights: Floats, first_sample: int, out: Floats) -> None:
+        """Fill [channels, frames, columns]. `weights` are for all channels, or for each."""
+        hop, buffer, length = self._hop, self._buffer, weights.shape[-2]
+        shape, strides = (len(buffer), out.shape[1], length), (buffer.strides[0], 4 * hop, 4)
+        frames: Floats = np.ndarray(shape, np.float32, buffer.data, 4 * first_sample, strides)
+        # BLAS refuses rows that overlap, so take every n-th frame at a time and copy nothing.
+        phases = -(-length // hop)
+        for phase in range(phases):
+            np.matmul(frames[:, phase::phases], weights, out=out[:, phase::phases])
+
+    def drop(self, frames: int) -> None:
+        used = frames * self._hop
+        self._buffer[:, : self._held - used] = self._buffer[:, used : self._held]
+        self._held -= used
+
+
+class SlidingProduct(Frames):
+    """A banded matrix is cut into `tiles` groups of columns, each without its rows of zeros."""
+
+    def __init__(
+        self, matrix: np.ndarray, hop: int, channels: int, lead: int = 0, tiles: int = 1
+    ) -> None:
+        super().__init__(len(matrix), hop, channels, lead)
+        self._columns = matrix.shape[1]
+        self._tiles = []
+        for columns in np.array_split(range(self._columns), tiles):
+            first, last = np.flatnonzero(matrix[:, columns].any(axis=1))[[0, -1]].tolist()
+            weights = np.ascontiguousarray(matrix[first : last + 1, columns], np.float32)
+            self._tiles.append((first, slice(columns[0], columns[-1] + 1), weights))
+
+    def feed(self, samples: np.ndarray) -> Floats:
+        self.hold(samples)
+        return self.take()
+
+    def flush(self) -> Floats:
+        self.end()
+        return self.take()
+
     def take(self) -> Floats:
         """The product of all ready frames, as [channels, frames, columns]."""
-        hop, buffer, count = self._hop, self._buffer, self.ready_frames
-        product = np.empty((len(buffer), count, self._columns), np.float32)
+        count = self.ready_frames
+        product = np.empty((len(self._buffer), count, self._columns), np.float32)
         for first, columns, weights in self._tiles:
-            shape, strides = (len(buffer), count, len(weights)), (buffer.strides[0], 4 * hop, 4)
-            frames: Floats = np.ndarray(shape, np.float32, buffer.data, 4 * first, strides)
-            # BLAS refuses rows that overlap, so take every n-th frame at a time and copy nothing.
-            phases = -(-len(weights) // hop)
-            for phase in range(phases):
-                np.matmul(frames[:, phase::phases], weights, out=product[:, phase::phases, columns])
-        used = count * hop
-        buffer[:, : self._held - used] = buffer[:, used : self._held]
-        self._held -= used
+            self.multiply(weights, first, product[:, :, columns])
+        self.drop(count)
         return product

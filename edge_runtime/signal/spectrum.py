@@ -9,7 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from edge_runtime import i2s
 from edge_runtime.i2s import Floats
 from edge_runtime.signal.decimate import AudioFormat
-from edge_runtime.signal.sliding import SlidingProduct
+from edge_runtime.signal.high_pass import HighPass
+from edge_runtime.signal.sliding import Frames, SlidingProduct
+from edge_runtime.signal.whitening import Whitening, floor_predictors
+
+_EDGE_S = 0.03
 
 
 class SpectrumSpec(BaseModel):
@@ -28,11 +32,15 @@ class SpectrumSpec(BaseModel):
     # A causal second-order Butterworth. Without one, each frame loses its offset and slope,
     # which costs nothing because it is part of the DFT matrix.
     high_pass_hz: float | None = Field(default=None, gt=0)
+    whitening: Whitening | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.hop_samples <= self.frame_samples <= self.fft_samples:
-            raise ValueError("hop_samples <= frame_samples <= fft_samples must hold")
+        # A Hann frame's spectrum is smooth, so fewer bins than samples lose nothing.
+        if not self.hop_samples <= self.frame_samples <= 1.5 * self.fft_samples:
+            raise ValueError("hop_samples <= frame_samples <= 1.5 * fft_samples must hold")
+        if self.whitening and (self.high_pass_hz or not self.centred):
+            raise ValueError("whitening needs centred frames, and no high_pass_hz")
         if not self.low_hz < self.high_hz <= self.audio.rate_hz / 2:
             raise ValueError("low_hz < high_hz <= half of rate_hz must hold")
         if self.high_hz - self.low_hz <= self.audio.rate_hz / self.fft_samples:
@@ -76,8 +84,6 @@ class Spectrum:
         self._centred = spec.centred
         self._high_pass = None
         if spec.high_pass_hz:
-            from edge_runtime.signal.high_pass import HighPass  # SciPy is slow to import.
-
             self._high_pass = HighPass(spec.high_pass_hz, spec.audio.rate_hz, order=2)
 
     @property
@@ -101,11 +107,86 @@ class Spectrum:
         return np.square(parts, out=parts) @ self._bank
 
 
+class WhitenedSpectrum:
+    """As `Spectrum`, but through filters that make each channel's floor white.
+
+    Each band then gets its gain back, so that the powers are true levels whatever the filter.
+    """
+
+    def __init__(self, spec: SpectrumSpec, whitening: Whitening, channels: int) -> None:
+        self._spec, self._whitening, self._channels = spec, whitening, channels
+        lead = (spec.frame_samples - spec.hop_samples) // 2 + whitening.order
+        self._frames = Frames(
+            spec.frame_samples + whitening.order, spec.hop_samples, channels, lead
+        )
+        # Both count from the first frame still held, which the last filter was fitted from.
+        self._served = 0
+        self._next_fit_end = whitening.fit_frames
+
+    @property
+    def ready_frames(self) -> int:
+        step = self._whitening.step_frames
+        fits = (self._frames.ready_frames - self._next_fit_end) // step + 1
+        return self._next_fit_end + (fits - 1) * step - self._served if fits > 0 else 0
+
+    def feed(self, audio: Floats) -> Floats:
+        self.hold(audio)
+        return self.take()
+
+    def hold(self, audio: Floats) -> None:
+        self._frames.hold(audio)
+
+    def take(self) -> Floats:
+        pieces = [np.empty((self._channels, 0, self._spec.bands), np.float32)]
+        while self._frames.ready_frames >= self._next_fit_end:
+            pieces.append(self._serve_until(self._next_fit_end))
+            self._next_fit_end += self._whitening.step_frames
+        spent = max(0, self._served - self._whitening.fit_frames)
+        self._frames.drop(spent)
+        self._served, self._next_fit_end = self._served - spent, self._next_fit_end - spent
+        return np.concatenate(pieces, axis=1)
+
+    def flush(self) -> Floats:
+        whole = self.take()
+        self._frames.end()
+        if self._frames.ready_frames == self._served:
+            return whole
+        rest = self._serve_until(self._frames.ready_frames)
+        return np.concatenate([whole, self._without_edge(rest[:, ::-1])[:, ::-1]], axis=1)
+
+    def _serve_until(self, end: int) -> Floats:
+        spec, whitening, first = self._spec, self._whitening, self._served
+        fitted = min(end, whitening.fit_frames)
+        audio = self._frames.samples(end - fitted, fitted)
+        taps = floor_predictors(audio, spec.audio.rate_hz, whitening.order).astype(np.float32)
+        delayed_dfts, taps_to_parts = _whitening_matrices(spec, whitening.order)
+        bank = _matrices(spec)[1]
+        weights = (taps @ delayed_dfts).reshape(self._channels, -1, len(bank))
+        parts = np.empty((self._channels, end - first, len(bank)), np.float32)
+        self._frames.multiply(weights, first * spec.hop_samples, parts)
+        band_gains = np.square(taps @ taps_to_parts) @ bank / (bank.sum(axis=0) / 2 + 1e-20)
+        powers = np.square(parts, out=parts) @ (bank / (band_gains[:, None] + 1e-20))
+        self._served = end
+        return powers if first else self._without_edge(powers)
+
+    def _without_edge(self, powers: Floats) -> Floats:
+        """Where a rumble starts or stops is a click, once it is whitened."""
+        edge = min(round(_EDGE_S / self._spec.hop_s), powers.shape[1] - 1)
+        powers[:, :edge] = powers[:, edge, None]
+        return powers
+
+
+def start_spectrum(spec: SpectrumSpec, channels: int) -> Spectrum | WhitenedSpectrum:
+    if spec.whitening:
+        return WhitenedSpectrum(spec, spec.whitening, channels)
+    return Spectrum(spec, channels)
+
+
 class Windows:
     """A stream's band powers, worked out a window at a time: one product costs less than ten."""
 
     def __init__(self, spec: SpectrumSpec, channels: int) -> None:
-        self._spectrum = Spectrum(spec, channels)
+        self._spectrum = start_spectrum(spec, channels)
         self._powers: Floats = np.empty((channels, 0, spec.bands), np.float32)
         self._first = 0  # the frame that `_powers` starts with
 
@@ -132,7 +213,7 @@ class Windows:
 
 def band_powers(spec: SpectrumSpec, audio: Floats) -> Floats:
     """`Spectrum` over a whole stretch of [channels, samples]."""
-    spectrum = Spectrum(spec, len(audio))
+    spectrum = start_spectrum(spec, len(audio))
     return np.concatenate([spectrum.feed(audio), spectrum.flush()], axis=1)
 
 
@@ -145,20 +226,34 @@ def _band_edges_hz(scale: str, low_hz: float, high_hz: float, bands: int) -> np.
 
 @cache
 def _matrices(spec: SpectrumSpec) -> tuple[np.ndarray, Floats]:
-    """Frame to real and imaginary parts, and their squares to bands. Unused bins are left out."""
+    """Frame to real and imaginary parts, and their squares to bands."""
+    waves, parts_to_bands = _waves(spec, spec.frame_samples)
+    window = np.hanning(spec.frame_samples + 1)[:-1, None]
+    dft = window * waves
+    if not spec.high_pass_hz:
+        trend = np.vander(np.arange(spec.frame_samples), 2)
+        dft -= window * trend @ np.linalg.solve(trend.T @ (window * trend), trend.T @ dft)
+    return dft, parts_to_bands
+
+
+@cache
+def _whitening_matrices(spec: SpectrumSpec, order: int) -> tuple[Floats, Floats]:
+    """A filter's taps to the DFT matrix that includes the filter, and to its response."""
+    dft = _matrices(spec)[0]
+    delayed = [np.pad(dft, ((order - tap, tap), (0, 0))).ravel() for tap in range(order + 1)]
+    return np.array(delayed, np.float32), _waves(spec, order + 1)[0].astype(np.float32)
+
+
+def _waves(spec: SpectrumSpec, samples: int) -> tuple[np.ndarray, Floats]:
+    """A cosine and a sine for each bin that a band uses, and each one's weight in the bands."""
     edges = spec.band_edges_hz()
     bins_hz = np.fft.rfftfreq(spec.fft_samples, 1 / spec.audio.rate_hz)
     bank = np.stack(
         [np.interp(bins_hz, edges[band : band + 3], [0, 1, 0]) for band in range(spec.bands)], 1
     )
     used = bank.max(axis=1) > 1e-9
-    ticks = np.arange(spec.frame_samples)
-    window = np.hanning(spec.frame_samples + 1)[:-1, None]
-    phase = 2 * np.pi * np.outer(ticks, bins_hz[used]) / spec.audio.rate_hz
-    dft = window * np.hstack([np.cos(phase), np.sin(phase)])
-    if not spec.high_pass_hz:
-        trend = np.vander(ticks, 2)
-        dft -= window * trend @ np.linalg.solve(trend.T @ (window * trend), trend.T @ dft)
-    spare = -dft.shape[1] % 8  # BLAS is faster on whole vectors.
-    parts_to_bands = np.pad(np.vstack([bank[used]] * 2), ((0, spare), (0, 0)))
-    return np.pad(dft, ((0, 0), (0, spare))), parts_to_bands.astype(np.float32)
+    phase = 2 * np.pi * np.outer(np.arange(samples), bins_hz[used]) / spec.audio.rate_hz
+    waves = np.hstack([np.cos(phase), np.sin(phase)])
+    spare = -waves.shape[1] % 8  # BLAS is faster on whole vectors.
+    weights = np.pad(np.vstack([bank[used]] * 2), ((0, spare), (0, 0)))
+    return np.pad(waves, ((0, 0), (0, spare))), weights.astype(np.float32)

@@ -12,6 +12,7 @@ import soxr
 from edge_runtime import i2s
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats, Gap, Words
+from edge_runtime.signal.high_pass import HighPass
 from edge_runtime.signal.resample import RateChange, Resampler
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import Recording
@@ -137,7 +138,5 @@ def _with_noise(blocks: Iterator[Floats], rms: float, rng: np.random.Generator) 
 
 
 def _rolled_off(blocks: Iterator[Floats]) -> Iterator[Floats]:
-    from edge_runtime.signal.high_pass import HighPass  # SciPy is slow to import.
-
     high_pass = HighPass(_ROLL_OFF_HZ, i2s.RATE_HZ, order=1)
     return (np.ascontiguousarray(high_pass.feed(block.T).T) for block in blocks)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edge_runtime.signal.high_pass import HighPass
 from edge_runtime.spans import EPSILON_S, Spans, as_spans, complement, overlap_s, without
 from toolchain.datasets.manifest import recording_of
 from toolchain.evaluation.judging import Judged
@@ -84,8 +85,6 @@ def _retrieval(hit: float, labelled: float, detected: float) -> Point:
 
 def _energies(same_file: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray]:
     """Every edge of a label or a segment, and for each channel the energy heard up to it."""
-    from edge_runtime.signal.high_pass import HighPass  # SciPy is slow to import.
-
     recording = recording_of([judged.entry for judged in same_file])
     rate_hz, duration_s = recording.rate_hz, same_file[0].entry.duration_s
     marks = [*(_sounds(judged) for judged in same_file), _whole_segments(duration_s)]

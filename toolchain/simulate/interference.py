@@ -20,7 +20,13 @@ from edge_runtime.sources.recording import FileRecording
 from toolchain.datasets.manifest import Split
 from toolchain.simulate.shapes import add_at, gain, log_uniform
 
-Kind = Literal["speech", "noise", "heart"]
+Kind = Literal["speech", "noise", "heart", "airway"]
+_KIND_OF_FOLDER: dict[str, Kind] = {
+    "heart": "heart",
+    "adult-hearts": "heart",
+    "speech": "speech",
+    "airway": "airway",
+}
 _MAX_CLIP_S = 120
 _ESC_NAME = re.compile(r"[1-5]-(\d+)-[A-Z](?:-\d+)?")
 
@@ -29,18 +35,22 @@ def split_of(path: Path) -> Split:
     """About 70:15:15 by source, which is the name up to its first `-` or `_`.
 
     That is the speaker in LibriSpeech and the patient in CirCor. Takes of one effect, such as
-    `step01` and `step02`, are one source. ESC's names hold the source second.
+    `step01` and `step02`, are one source. ESC's names hold the source second. Under `airway`, the
+    number is a person's.
     """
     esc = _ESC_NAME.fullmatch(path.stem)
     source = esc[1] if esc else re.split(r"[-_]", path.stem)[0]
-    percentile = zlib.crc32((source.rstrip("0123456789") or source).lower().encode()) % 100
+    if "airway" not in map(str.lower, path.parts[-3:]):
+        source = source.rstrip("0123456789") or source
+    percentile = zlib.crc32(source.lower().encode()) % 100
     return "train" if percentile < 70 else "validation" if percentile < 85 else "test"
 
 
 class Interference:
     """The sound files below some folders. `split=None` takes them all.
 
-    Files under a folder named `speech` or `heart` are of that kind, and all others are noise.
+    Files under a folder named `speech`, `heart`, `adult-hearts` or `airway` (coughs and other
+    sounds of the mouth) are of that kind, and all others are noise.
     Anything under `bowel` or `swallow` is left out, since those are the sounds to find.
     """
 
@@ -52,26 +62,35 @@ class Interference:
             for path in map(Path, find_recordings([folder])):
                 parts = {part.lower() for part in (folder.name, *path.relative_to(folder).parts)}
                 if not parts & {"bowel", "swallow"} and split in (None, split_of(path)):
-                    kind: Kind = "speech" if "speech" in parts else "noise"
-                    self.files["heart" if "heart" in parts else kind].append(path)
-        # Each folder is drawn equally often, so that a few long recordings are not drowned out.
+                    named = (kind for name, kind in _KIND_OF_FOLDER.items() if name in parts)
+                    self.files[next(named, "noise")].append(path)
         self._by_folder = {
             kind: [list(alike) for _, alike in groupby(files, key=lambda path: path.parent)]
             for kind, files in self.files.items()
         }
 
-    def draw(self, rng: Generator, kind: Kind, samples: int, rate_hz: int) -> Floats | None:
-        """A random excerpt at a random speed, or None if there is no file of that kind."""
+    def draw_clip(self, rng: Generator, kind: Kind, rate_hz: int) -> Floats | None:
+        """One whole recording, or None if there is no file of that kind."""
         folders = self._by_folder.get(kind)
         if not folders:
+            return None
+        # Between drawing folders alike and files alike, so that five files are not learnt by heart.
+        weights = np.sqrt([len(files) for files in folders])
+        files = folders[rng.choice(len(folders), p=weights / weights.sum())]
+        return read_clip(files[rng.integers(len(files))], rate_hz)
+
+    def draw(self, rng: Generator, kind: Kind, samples: int, rate_hz: int) -> Floats | None:
+        """A random excerpt at a random speed, or None if there is no file of that kind."""
+        if not self._by_folder.get(kind):
             return None
         speed = 1.0 if rng.random() < 0.3 else log_uniform(rng, 0.7, 1.4)
         audio = np.zeros(int(samples * speed) + 16, np.float32)
         position, clip = 0, None
         while position < len(audio):
-            if clip is None or kind == "noise" or rng.random() < 0.2:  # People mostly go on.
-                files = folders[rng.integers(len(folders))]
-                clip = read_clip(files[rng.integers(len(files))], rate_hz)
+            goes_on = kind in ("speech", "heart") and rng.random() < 0.8
+            if clip is None or not goes_on:
+                clip = self.draw_clip(rng, kind, rate_hz)
+                assert clip is not None
             spare = len(clip) - len(audio)
             if not position:
                 position = int(
@@ -83,7 +102,7 @@ class Interference:
         return soxr.resample(audio, speed, 1, "LQ")[:samples]
 
 
-@lru_cache(maxsize=2000)
+@lru_cache(maxsize=4000)
 def read_clip(path: Path, rate_hz: int) -> Floats:
     """The start of a file's first channel."""
     recording = FileRecording(path)

@@ -1,7 +1,6 @@
 """Spots events with a network that scores every frame of a window."""
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
 from edge_runtime.network import Runner
-from edge_runtime.signal.features import noise_floor
+from edge_runtime.signal.features import prominence_db
 from edge_runtime.signal.spectrum import Windows
 
 _CLEARLY_OVER_FLOOR = 60  # 18 dB, which noise alone hardly reaches
@@ -37,7 +36,7 @@ class _Spans(NamedTuple):
             self.row[1:] != self.row[:-1]
         )
         (first,) = opens.nonzero()
-        highest = (np.maximum.reduceat(part, first) for part in self[2:])
+        highest = (np.maximum.reduceat(part, first) for part in (self.end, self.score, self.power))
         return _Spans(self.row[first], self.start[first], *highest)
 
     def take(self, which: np.ndarray) -> "_Spans":
@@ -79,7 +78,7 @@ class Spotter:
         """All channels take each step together, since a NumPy call costs more than its sums."""
         spec = self._spec
         power = self._windows.at(start, spec.window_frames)
-        floor = noise_floor(power, spec.scaling.log_offset)
+        floor = spec.scaling.floor_of(power)
         scores = np.array(
             [spec.frame_scores(self._network(each)) for each in spec.network_input(power, floor)]
         )
@@ -105,19 +104,21 @@ class Spotter:
         over_floor = spans.power / floor[spans.row]
         needed = np.minimum(over_floor.max(axis=1, keepdims=True) / 2, _CLEARLY_OVER_FLOOR)
         own_power = spans.power * (over_floor >= needed)
-        return list(
-            map(
-                Event,
-                [self._channels[row] for row in spans.row.tolist()],
-                repeat(self._kind),
-                spectrum.cell_start_sample(spans.start).tolist(),
-                spectrum.cell_start_sample(spans.end).tolist(),
-                spans.score.astype(float).clip(0, 1).round(2).tolist(),
-                spectrum.level_dbfs(own_power).round().astype(int).tolist(),
-                spectrum.peak_hz(own_power).round().astype(int).tolist(),
-                repeat(self._model_id),
-            )
+        columns = zip(
+            spans.row.tolist(),
+            spectrum.cell_start_sample(spans.start).tolist(),
+            spectrum.cell_start_sample(spans.end).tolist(),
+            spans.score.astype(float).clip(0, 1).round(2).tolist(),
+            spectrum.level_dbfs(own_power).round().astype(int).tolist(),
+            spectrum.peak_hz(own_power).round().astype(int).tolist(),
+            prominence_db(over_floor).round().astype(int).tolist(),
+            strict=True,
         )
+        kind, model = self._kind, self._model_id
+        return [
+            Event(self._channels[row], kind, start, end, score, level, hz, model, prominence_db=db)
+            for row, start, end, score, level, hz, db in columns
+        ]
 
 
 def start(bundle: Bundle, channels: Sequence[int]) -> Spotter:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
-from edge_runtime.signal.features import Scaling, noise_floor, scale
+from edge_runtime.signal.features import Scaling, scale
 from edge_runtime.signal.spectrum import SpectrumSpec
 from edge_runtime.spans import EPSILON_S
 
@@ -85,7 +85,7 @@ class SpotterSpec(BaseModel):
         silence = self.scaling.log_offset
         if self.scaling.reference in ("floor", "level") and power[..., 0].min() < silence:
             # Digital silence makes a network doubt the whole window, so it hears background.
-            floor = noise_floor(power, silence) if floor is None else floor
+            floor = self.scaling.floor_of(power) if floor is None else floor
             silent = power.max(axis=-1, keepdims=True) < silence
             power = np.where(silent, _BACKGROUND_OVER_FLOOR * floor[..., None, :], power)
         features = scale(power, self.scaling, floor)
