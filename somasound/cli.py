@@ -17,6 +17,7 @@ _EXTRAS = {
     "cluster": ("dask", "distributed"),
     "opensmile": ("opensmile",),
     "pretrained": ("huggingface_hub",),
+    "review": ("filelock", "starlette", "uvicorn"),
     "train": ("ai_edge_quantizer", "keras", "pywt", "safetensors", "sklearn", "tensorflow"),
     "onnx": ("onnx", "onnx2tf", "onnxruntime", "tf2onnx"),
 }

@@ -14,14 +14,20 @@ from edge_runtime.sources.recording import FileRecording
 from toolchain.datasets import circor
 from toolchain.datasets.kaggle import is_kaggle, read_kaggle
 from toolchain.datasets.label_files import LabelRow, read_labels
+from toolchain.datasets.labels import Label
 from toolchain.datasets.manifest import Entry, Split, check_entries
 from toolchain.datasets.matching import PEOPLE_TABLE, RecordingIndex, Warn, find_labels
 from toolchain.datasets.people import PeopleTable, person_id
+from toolchain.datasets.reviewed import REVIEWED, is_mark, reviewed_path, reviewers_of
 from toolchain.datasets.rules import LabelRules
 from toolchain.datasets.splits import split_by_person
 
 UNKNOWN_PERSON = "unknown"
 _MAX_PROBLEMS = 10
+
+
+class NoLabelsError(SomasoundError):
+    """The recordings are there, but none has labels yet."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +50,18 @@ def import_entries(
         used(source / circor.TABLE_NAME)
         for states in filter(Path.is_file, (entry.audio.with_suffix(".tsv") for entry in entries)):
             used(states)
+        entries = [_as_reviewed(entry, source, options, warn, used) for entry in entries]
     else:
         recordings = [Path(path) for path in find_recordings([source])]
         if options.labels is None and is_kaggle(recordings):
             entries = read_kaggle(recordings, options.rules, warn)
             for entry in entries:
                 used(entry.audio.with_suffix(".csv"))
+            entries = [_as_reviewed(entry, source, options, warn, used) for entry in entries]
         else:
             entries = _own_layout(source, recordings, options, warn, used)
     if not entries:
-        raise SomasoundError(
+        raise NoLabelsError(
             f"{source}: no recording has labels; save NAME.txt beside NAME.wav, or give --labels"
         )
     return entries
@@ -81,9 +89,16 @@ def rows_by_channel(
     rows: Iterable[LabelRow], audio: Path, channels: int, default: int | None
 ) -> dict[int, list[LabelRow]]:
     found = defaultdict(list)
+    for_all_channels = []
     for row in rows:
         if row.label is None and row.channel is None:
             continue
+        if row.label and is_mark(row.label.kind):
+            if row.channel is None:
+                for_all_channels.append(row)
+                continue
+            if not for_all_channels:  # A channel with no mark of its own was not reviewed at all.
+                for_all_channels.append(row._replace(label=Label(0, 0, REVIEWED)))
         channel = row.channel or default
         if channel is None:
             raise SomasoundError(
@@ -95,12 +110,29 @@ def rows_by_channel(
                 f"{row.place}: a label on channel {channel}, but {audio.name} has {channels}"
             )
         found[channel].append(row)
+    for channel in range(1, channels + 1) if for_all_channels else ():
+        found[channel] += for_all_channels
     return found
 
 
 def absolute(path: Path) -> Path:
     """Links keep their names, which label files go by."""
     return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _as_reviewed(
+    entry: Entry, top: Path, options: ImportOptions, warn: Warn, used: Callable[[Path], None]
+) -> Entry:
+    """A published set's recording, with the workbench's corrections if it has any."""
+    path = reviewed_path(entry.audio, top, options.labels)
+    if not path.is_file():
+        return entry
+    used(path)
+    rows = read_labels(path)
+    events, unannotated = options.rules.apply(rows, entry.duration_s, warn)
+    return entry.model_copy(
+        update={"events": events, "unannotated": unannotated, "reviewers": reviewers_of(rows)}
+    )
 
 
 def _own_layout(
@@ -194,6 +226,7 @@ def _channels(
             "person": UNKNOWN_PERSON,
             "events": events,
             "unannotated": ((0, recording.duration_s),) if rows is None else unannotated,
+            "reviewers": reviewers_of(by_channel[channel]),
         }
         entries.append(Entry.model_validate(fields | people.about(audio, channel, person)))
     return entries

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.sources.folders import AUDIO_SUFFIXES
-from toolchain.datasets.label_text import channel_in, meaning
+from toolchain.datasets.label_text import channel_in, meaning, reviewer_in
 from toolchain.datasets.labels import Label
 from toolchain.datasets.tables import Record, Row, number, read_rows, records_under_header
 
@@ -50,6 +50,7 @@ class LabelRow(NamedTuple):
     file: str | None  # the recording, where the table names it
     channel: int | None
     label: Label | None  # None where a table lists a recording that has no events
+    reviewer: str = ""
 
 
 def read_labels(path: Path) -> list[LabelRow]:
@@ -141,7 +142,7 @@ def _label_row(record: Record) -> LabelRow:
         start_s = _time(record, "file_offset")
         onset_s, offset_s = start_s, start_s + offset_s - onset_s
     label = Label(round(onset_s, 6), round(offset_s, 6), kind, tentative)
-    return LabelRow(place, file, channel, label)
+    return LabelRow(place, file, channel, label, reviewer_in(fields.get("text", "")))
 
 
 def _time(record: Record, column: str) -> float:

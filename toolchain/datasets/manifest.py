@@ -51,6 +51,7 @@ class Entry(BaseModel):
     clip_label: str | None = None  # true of the whole recording, such as murmur_soft
     credit: str = ""  # creators and licence, for the card of a model trained on it
     simulated: bool = False
+    reviewers: tuple[str, ...] = ()  # who marked its time as reviewed
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -92,8 +93,11 @@ class _File(BaseModel):
     imported: Imported | None = None
 
 
-def read_manifest(path: str | Path) -> list[Entry]:
-    """Read a manifest, or the `manifest.json` in a folder. Audio paths come back absolute."""
+def read_manifest(path: str | Path, *, outdated_ok: bool = False) -> list[Entry]:
+    """Read a manifest, or the `manifest.json` in a folder. Audio paths come back absolute.
+
+    One whose labels were corrected after its import is refused, unless `outdated_ok`.
+    """
     file = manifest_path(path)
     if file.stat().st_size > MAX_BYTES:
         raise SomasoundError(f"{file}: a manifest may be {MAX_BYTES >> 20} MiB at most; split it")
@@ -110,8 +114,8 @@ def read_manifest(path: str | Path) -> list[Entry]:
             for entry in content.entries
         ]
         check_entries(entries)
-        if content.imported:
-            content.imported.check_unchanged(file)
+        if content.imported and not outdated_ok:
+            content.imported.check_unchanged(file, {entry.audio for entry in entries})
     except ValidationError as error:
         raise SomasoundError(f"{file}: {describe_invalid(error):.400}") from error
     except (ValueError, RecursionError) as error:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath, PureWindowsPath
 
 from edge_runtime.errors import SomasoundError
+from toolchain.datasets import reviewed
 from toolchain.datasets.label_files import (
     LABEL_SUFFIXES,
     LabelRow,
@@ -20,7 +21,8 @@ from toolchain.datasets.names import folded
 PEOPLE_TABLE = "people.csv"
 # What editors and people put between a recording's name and a label file's suffix.
 _ENDING = re.compile(
-    r"([._ -]ch\d{1,3})?(\.table\.\d+)?([._ -](selections|labels?))?([._ -]ch\d{1,3})?$", re.I
+    r"([._ -]ch\d{1,3})?(\.table\.\d+)?([._ -](selections|labels?|reviewed))?([._ -]ch\d{1,3})?$",
+    re.I,
 )
 Warn = Callable[[str], None]
 _Parts = tuple[str, ...]
@@ -87,6 +89,7 @@ def find_labels(
     """The rows for each recording that a label file, or those in a folder, speak of."""
     own: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
     listed: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
+    corrected: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
     for path in _label_files(source, nested):
         below = path.relative_to(source) if source.is_dir() else Path(path.name)
         audio, channel = _owner(index, path, below)
@@ -97,7 +100,9 @@ def find_labels(
             audio = index.recordings[0] if len(index.recordings) == 1 else None
         if audio and len({row.file for row in rows}) <= 1:
             rows = [row._replace(channel=channel) for row in rows] if channel else rows
-            _claim(own, (audio, channel), path, rows or [LabelRow(str(path), None, channel, None)])
+            claims = corrected if path.name.endswith(reviewed.SUFFIX) else own
+            rows = rows or [LabelRow(str(path), None, channel, None)]
+            _claim(claims, (audio, channel), path, rows)
         else:
             for named, its_rows in _by_recording(index, rows, warn).items():
                 _claim(listed, (named, None), path, its_rows)
@@ -106,6 +111,11 @@ def find_labels(
         found[audio] += rows
     for table in {table for (audio, _), (table, _) in listed.items() if audio in found}:
         warn(f"{table}: not used for the recordings that have a label file of their own")
+    # The workbench's file began as a copy of the recording's other labels, so it replaces them.
+    for (audio, _), (path, rows) in corrected.items():
+        found[audio] = rows
+        if (audio, None) in own and own[audio, None][0].stat().st_mtime > path.stat().st_mtime:
+            warn(f"{own[audio, None][0]}: not used, though newer than {path.name}; correct that")
     return {audio: rows for (audio, _), (_, rows) in listed.items()} | found
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.spans import EPSILON_S, merged
+from edge_runtime.spans import EPSILON_S, as_spans, complement, merged, overlap_s
 from toolchain.datasets.label_files import LabelRow
 from toolchain.datasets.label_text import UNANNOTATED
 from toolchain.datasets.labels import Label, describe, misplaced, overlapping
 from toolchain.datasets.matching import Warn
 from toolchain.datasets.names import normal_name
+from toolchain.datasets.reviewed import is_mark, reviewed_spans
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class LabelRules:
         placed = self._placed(rows, duration_s, warn)
         unannotated = merged([label[:2] for label, _ in placed if label.kind == UNANNOTATED])
         events = [label for label, _ in placed if label.kind != UNANNOTATED]
+        if (reviewed := reviewed_spans(rows, normal_name(self.kind))) is not None:
+            unannotated = merged([*unannotated, *complement(reviewed, duration_s)])
+            inside = overlap_s(as_spans([label[:2] for label in events]), reviewed) > EPSILON_S
+            if outside := int((~inside).sum()):
+                warn(
+                    f"{rows[0].place}: left out {outside} label(s) outside reviewed time;"
+                    " if they were checked, add a label `reviewed` over them"
+                )
+            events = list(compress(events, inside))
         if self.merge_gap_s is not None:
             events = _joined(events, self.merge_gap_s)
         for earlier, later in overlapping(events):
@@ -43,8 +54,9 @@ class LabelRules:
         self, rows: Sequence[LabelRow], duration_s: float, warn: Warn
     ) -> list[tuple[Label, str]]:
         placed, points = [], []
-        for place, _, _, label in rows:
-            if label is None:
+        for row in rows:
+            place, label = row.place, row.label
+            if label is None or is_mark(label.kind):
                 continue
             label = label if label.kind else label._replace(kind=normal_name(self.kind))
             if label.kind == UNANNOTATED and 0 <= label.onset_s < duration_s:
