@@ -20,13 +20,9 @@ def write_report(source: Path, out: Path | None, wanted: Wanted | None = None) -
         check_output(out, HTML)
     with reading(source) as store:
         selection = select(store, wanted or Wanted())
-        hearing, uncounted = (Hearing(store, selection, counted=each) for each in (True, False))
+        figures, hearing, uncounted = measure(store, selection)
         if not any(each.surely_in_range for each in selection.excerpts):
             raise SomasoundError(_only_undated(uncounted, selection))
-        logs = {(each.stored.belt, each.stored.log_id) for each in selection.excerpts}
-        losses = [loss for loss in store.losses() if (loss.belt, loss.log_id) in logs]
-    lost_records = sum(1 + loss.last_seq - loss.first_seq for loss in losses)
-    figures = measure(hearing, uncounted, selection, lost_records)
     if out:
         page = render(figures, hearing, windows(hearing.undated + uncounted.undated), selection)
         with private_draft(out, HTML) as draft:

@@ -15,6 +15,9 @@ from base_station.store.selection import Excerpt
 from base_station.store.store import Store
 from edge_runtime.log.records import USABLE
 
+# As `is_prominent`: with no limit or no prominence the comparison is NULL, and the event counts.
+PROMINENT = "coalesce(prominence_db >= :min_prominence_db, 1)"
+
 _Fields = dict[str, tuple[str, str]]  # for each name, its type and its SQL
 
 _EVENT: _Fields = {
@@ -23,6 +26,7 @@ _EVENT: _Fields = {
     "duration_s": ("f8", "end_sample - start_sample"),
     "peak_hz": ("i4", "peak_hz"),
     "rate_bpm": ("i2", "coalesce(rate_bpm, 0)"),
+    "also_heard_on": ("u1", "also_heard_on"),
 }
 _COVERAGE: _Fields = {
     "mask": ("i4", "channel"),
@@ -35,8 +39,8 @@ _MARK: _Fields = {"sample": ("f8", "start_sample")}
 class ColumnReader:
     """An event's model and kind become one number, its `label`, the same in every run."""
 
-    def __init__(self, store: Store) -> None:
-        self._db = store.db
+    def __init__(self, store: Store, min_prominence_db: float | None) -> None:
+        self._db, self._min_prominence_db = store.db, min_prominence_db
         self._event_codes: dict[str, int] = defaultdict(count().__next__)
 
     @property
@@ -46,7 +50,7 @@ class ColumnReader:
 
     def events(self, excerpt: Excerpt) -> NDArray[Any]:
         """Onsets and durations are in samples still."""
-        chosen = "type = 'event' AND start_sample >= :first"
+        chosen = f"type = 'event' AND start_sample >= :first AND {PROMINENT}"
         return self._read(excerpt, chosen, _EVENT, "model || ' ' || kind", self._event_codes)
 
     def coverage(self, excerpt: Excerpt) -> dict[str, NDArray[Any]]:
@@ -67,7 +71,7 @@ class ColumnReader:
         length, labels, *columns = self._db.execute(
             f"SELECT count(*), json_group_array({label}), {joined} FROM records"
             f" WHERE run = :run AND start_sample < :end AND {chosen}",
-            excerpt.query_values,
+            excerpt.query_values | {"min_prominence_db": self._min_prominence_db},
         ).fetchone()
         table = np.empty(length, [("label", "i4"), *((n, kind) for n, (kind, _) in fields.items())])
         table["label"] = np.fromiter(map(codes.__getitem__, json.loads(labels)), "i4")

@@ -1,8 +1,10 @@
 """The numbers of a report. The page and `--json` both show these."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +13,13 @@ from base_station.report.hearing import ALL_TIME, Hearing, Microphone
 from base_station.report.meals import AroundMeals, Meal, around_meals, find_meals
 from base_station.report.periods import Period, Rate, median, period, rate
 from base_station.report.track import Track
-from base_station.store.selection import Selection
+from base_station.store.selection import Selection, Wanted, select
+from base_station.store.store import Store
+from edge_runtime.errors import SomasoundError
 from edge_runtime.log.records import ModelSummary
 from edge_runtime.spans import Seconds
+
+_MARGIN_S = 2 * 3600
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Site:
     channel: int
     site: str
     rate: Rate
+    in_overall_rate: bool
     median_duration_s: float | None
     median_peak_hz: float | None
     median_interval_s: float | None
@@ -47,6 +54,7 @@ class Model:
 class Figures:
     wearer: str
     zone: str
+    min_prominence_db: float | None
     start: datetime | None  # of the dated runs
     end: datetime | None
     clock_error_s: float | None
@@ -62,11 +70,22 @@ class Figures:
     models: dict[str, Model]
 
 
-def measure(
-    hearing: Hearing, uncounted: Hearing, selection: Selection, lost_records: int
-) -> Figures:
-    """`uncounted` holds the undated runs that may lie outside the range."""
-    meals = find_meals(hearing)
+class Measured(NamedTuple):
+    """A selection's figures, and what they came from."""
+
+    figures: Figures
+    hearing: Hearing
+    uncounted: Hearing  # the undated runs that may lie outside the range
+
+    def period(self, start_s: float, end_s: float) -> Period:
+        """The figures of any span of UTC, such as an hour."""
+        meal_starts_s = np.sort(_starts_s(self.figures.meals))
+        return period(self.hearing, meal_starts_s, [(start_s, end_s)])
+
+
+def measure(store: Store, selection: Selection) -> Measured:
+    hearing, uncounted = (Hearing(store, selection, counted=each) for each in (True, False))
+    meals = find_meals(hearing, list(_margins(store, selection)))
     meal_starts_s = _starts_s(meals)
     start, end = map(selection.local, selection.dated_extent or (None, None))
     kinds = {task: hearing.kinds_by_model(track.events) for task, track in hearing.by_task.items()}
@@ -76,16 +95,21 @@ def measure(
         *_undated_runs(hearing, meal_starts_s, selection),
         *_undated_runs(uncounted, _starts_s(find_meals(uncounted)), selection),
     ]
-    return Figures(
+    left_out = hearing.left_out_of_rate("bowel") if "bowel" in hearing.by_task else set()
+    figures = Figures(
         wearer=selection.wearer,
         zone=str(selection.zone),
+        min_prominence_db=selection.min_prominence_db,
         start=start,
         end=end,
         clock_error_s=max(errors, default=None),
-        lost_records=lost_records,
+        lost_records=_lost_records(store, selection),
         # Replayed files may come from different people, who must not be judged as one.
         total=period(hearing, meal_starts_s, [ALL_TIME], one_person=len(files) == 1),
-        sites=[_site(*pair) for pair in hearing.by_microphone.get("bowel", {}).items()],
+        sites=[
+            _site(microphone, track, in_overall_rate=microphone not in left_out)
+            for microphone, track in hearing.by_microphone.get("bowel", {}).items()
+        ],
         meals=sorted(meals, key=lambda meal: hearing.earliest_s(meal.start_s)),
         around_meals=around_meals(meals),
         days=measure_days(hearing, uncounted, meal_starts_s, selection),
@@ -104,6 +128,31 @@ def measure(
             for model_id, model in hearing.models.items()
         },
     )
+    return Measured(figures, hearing, uncounted)
+
+
+def _margins(store: Store, selection: Selection) -> Iterator[Hearing]:
+    """What was heard just before the range, and just after it."""
+    for span in (
+        (selection.start_s - _MARGIN_S, selection.start_s),
+        (selection.end_s, selection.end_s + _MARGIN_S),
+    ):
+        if not math.isfinite(span[0]):
+            continue
+        try:
+            since, until = (datetime.fromtimestamp(at_s, UTC).isoformat() for at_s in span)
+            wanted = Wanted(selection.wearer, since, until, "UTC", selection.min_prominence_db)
+            margin = select(store, wanted)
+        except (SomasoundError, ValueError):
+            continue  # Nothing was recorded there, or the calendar ends there.
+        dated = [each for each in margin.excerpts if each.dated]
+        yield Hearing(store, replace(margin, excerpts=dated), counted=True)
+
+
+def _lost_records(store: Store, selection: Selection) -> int:
+    logs = {(each.stored.belt, each.stored.log_id) for each in selection.excerpts}
+    losses = [loss for loss in store.losses() if (loss.belt, loss.log_id) in logs]
+    return sum(1 + loss.last_seq - loss.first_seq for loss in losses)
 
 
 def _starts_s(meals: Sequence[Meal]) -> Seconds:
@@ -125,12 +174,14 @@ def _undated_runs(
         )
 
 
-def _site(microphone: Microphone, track: Track) -> Site:
+def _site(microphone: Microphone, track: Track, *, in_overall_rate: bool) -> Site:
     return Site(
-        microphone.title,
-        *microphone,
-        rate(track, [ALL_TIME]),
-        median(track.events["duration_s"]),
-        median(track.events["peak_hz"]),
-        median(track.intervals_s),
+        microphone=microphone.title,
+        channel=microphone.channel,
+        site=microphone.site,
+        rate=rate(track, [ALL_TIME]),
+        in_overall_rate=in_overall_rate,
+        median_duration_s=median(track.events["duration_s"]),
+        median_peak_hz=median(track.events["peak_hz"]),
+        median_interval_s=median(track.intervals_s),
     )

@@ -4,9 +4,10 @@ Dated runs lie at their UTC time. Each undated boot and each replayed file gets 
 beyond any real date, so far from the next that no meal or interval can reach across.
 """
 
+import math
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -16,20 +17,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from base_station.report.columns import ColumnReader
+from base_station.report.definitions import rate_sites, worn
 from base_station.report.track import Events, Track
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
 from base_station.wording import in_words
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.records import USABLE, ModelSummary, mask_of
-from edge_runtime.spans import Cover, joined
+from edge_runtime.spans import Cover, contains, joined
 from edge_runtime.tasks import task_named
 
 _UNDATED_FROM_S = 1e10
 ALL_TIME = (0, 2 * _UNDATED_FROM_S)
 _UNDATED_SPACING_S = 3 * 3600
-# With these faults a microphone still hears the body, so the shirt is on.
-_WORN_STATES = {USABLE, "too_noisy", "clipped"}
+_BELT = ""  # the key of all runs that are not replayed files
 
 _Clock = Callable[[Any], Any]  # from a run's samples to the axis
 
@@ -95,12 +96,13 @@ class Hearing:
         self.models: dict[str, ModelSummary] = {}
         self.undated: list[Undated] = []
         self.button_presses_s: list[float] = []
-        reader = ColumnReader(store)
+        reader = ColumnReader(store, selection.min_prominence_db)
         self._spans: dict[Microphone, dict[str, list[Cover]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        self._parts: dict[str, dict[Microphone, list[Track]]] = defaultdict(
-            lambda: defaultdict(list)
+        # By task, by the file or the belt that heard it, and by microphone.
+        self._parts: dict[str, dict[str, dict[Microphone, list[Track]]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(list))
         )
         excerpts = [each for each in selection.excerpts if each.surely_in_range == counted]
         for excerpt, clock in self._placed(excerpts):
@@ -111,23 +113,29 @@ class Hearing:
             microphone: {state: Cover.pooled(parts) for state, parts in states.items()}
             for microphone, states in sorted(self._spans.items())
         }
-        self.by_microphone = {
-            # Popping frees each part once it is copied.
-            task: {each: Track.pooled(tracks.pop(each)) for each in sorted(tracks)}
-            for task, tracks in self._parts.items()
-        }
-        # A task listens whenever any of its microphones does.
-        self.by_task = {}
-        for task, tracks in self.by_microphone.items():
-            whole = Track.pooled(tracks.values())
-            counts_once = task_named(task).repeats == "count_once"
-            events = _once_each(whole.events) if counts_once else whole.events
-            self.by_task[task] = Track(whole.usable.union(), events)
-        self.worn = Cover.pooled(
-            states[state]
-            for states in self.states.values()
-            for state in states.keys() & _WORN_STATES
-        ).union()
+        self.worn = worn(self.states.values())
+        self.usable = Cover.pooled(states[USABLE] for states in self.states.values()).union()
+        self.by_microphone: dict[str, dict[Microphone, Track]] = {}
+        self.by_task: dict[str, Track] = {}  # all events, and when any microphone listened
+        self.overall: dict[str, Track] = {}  # the part of that which gives rates that compare
+        self._rate_sites: dict[tuple[str, str], list[Microphone]] = {}
+        for task in list(self._parts):
+            self._gather(task)
+
+    def rate_sites_at(self, task: str, at_s: float) -> list[Microphone]:
+        """The microphones that the task's overall rate counts at this moment."""
+        source = _BELT if at_s < _UNDATED_FROM_S else _source_of(self._undated_at(at_s).first)
+        return self._rate_sites.get((task, source), [])
+
+    def left_out_of_rate(self, task: str) -> set[Microphone]:
+        counted = (sites for (own, _), sites in self._rate_sites.items() if own == task)
+        return set(self.by_microphone[task]).difference(*counted)
+
+    def range_around(self, at_s: float) -> tuple[float, float]:
+        """The range that was asked for. It cuts no undated run."""
+        if at_s < _UNDATED_FROM_S - _UNDATED_SPACING_S:
+            return self._selection.start_s, self._selection.end_s
+        return -math.inf, math.inf
 
     def moment(self, at_s: float) -> Moment:
         if at_s < _UNDATED_FROM_S:
@@ -148,6 +156,24 @@ class Hearing:
 
     def _undated_at(self, at_s: float) -> Undated:
         return self.undated[bisect(self.undated, at_s, key=lambda each: each.start_s) - 1]
+
+    def _gather(self, name: str) -> None:
+        task, overall = task_named(name), []
+        tracks: dict[Microphone, list[Track]] = defaultdict(list)
+        adds_up_sites = task.repeats != "count_once" and not task.judges_clips
+        for source, parts in self._parts.pop(name).items():
+            # Popping frees each part once it is copied.
+            own = {microphone: Track.pooled(parts.pop(microphone)) for microphone in list(parts)}
+            for microphone, track in own.items():
+                tracks[microphone].append(track)
+            if adds_up_sites:
+                self._rate_sites[name, source], track = _heard_together(own)
+                overall.append(track)
+        self.by_microphone[name] = {each: Track.pooled(tracks[each]) for each in sorted(tracks)}
+        whole = Track.pooled(self.by_microphone[name].values())
+        events = _once_each(whole.events) if task.repeats == "count_once" else whole.events
+        self.by_task[name] = Track(whole.usable.union(), events)
+        self.overall[name] = Track.pooled(overall) if adds_up_sites else self.by_task[name]
 
     def _placed(self, excerpts: Iterable[Excerpt]) -> Iterator[tuple[Excerpt, _Clock]]:
         free_from_s = _UNDATED_FROM_S
@@ -189,12 +215,30 @@ class Hearing:
             for task in tasks:
                 usable = self._spans[microphone][USABLE][-1]
                 its_events = heard[(event_tasks == task)[heard["label"]]]
-                self._parts[task][microphone].append(Track(usable, its_events))
+                self._parts[task][_source_of(excerpt)][microphone].append(Track(usable, its_events))
 
 
 def _shared_clock(excerpt: Excerpt) -> tuple[bool, str]:
     run = excerpt.stored.run
     return excerpt.dated, excerpt.name if run.recording is not None else run.boot_id
+
+
+def _source_of(excerpt: Excerpt) -> str:
+    """Each replayed file has microphones of its own."""
+    return _BELT if excerpt.stored.run.recording is None else excerpt.name
+
+
+def _heard_together(tracks: Mapping[Microphone, Track]) -> tuple[list[Microphone], Track]:
+    """The sites of an overall rate, and the onsets that they heard while all were usable."""
+    sites, together = rate_sites({site: track.usable for site, track in tracks.items()})
+    mask, parts = mask_of(site.channel for site in sites), []
+    for site, track in tracks.items():
+        counts = contains(together.spans, track.onsets_s)
+        if site not in sites:  # The others would have logged these, had it been loose.
+            counts &= track.events["also_heard_on"] & mask != 0
+        parts.append(track.onsets_s[counts])
+    onsets_s = np.sort(np.concatenate(parts))
+    return sites, Track(together, onsets_s.view([("onset_s", "f8")]))
 
 
 def _steady_clock(start_s: float, samples: Any) -> Any:

@@ -1,35 +1,36 @@
-"""Meals, from the button and from runs of swallows, and bowel activity around them."""
+"""Each meal's swallows and coughs, and bowel activity around it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from base_station.report.definitions import (
+    AFTER_SWALLOW_S,
+    HOUR_S,
+    MIN_COMPARED_S,
+    Eating,
+    coughs_after_swallows,
+    find_eating,
+    per_hour,
+)
 from base_station.report.hearing import Hearing, Moment
-from base_station.report.track import Track
-
-HOUR_S = 3600
-# At rest people swallow about once a minute, which almost never makes such a run by chance.
-BOUT_GAP_S, BOUT_SWALLOWS, RUN_PAUSE_S, RUN_SWALLOWS = 40, 5, 120, 20
-MEAL_PAUSE_S = 900  # between courses, or between the button and the first bite
-MIN_COMPARED_S = 900
-
-
-class _Stretch(NamedTuple):
-    start_s: float
-    end_s: float
-    presses: int = 0
-    swallows: int = 0
+from base_station.report.track import spans_of
+from edge_runtime.spans import as_spans
 
 
 @dataclass(frozen=True)
 class Activity:
+    """The overall bowel rate in the hour before or after a meal."""
+
     events: int
-    usable_s: float  # of the hour, on average over the microphones that count
+    usable_s: float  # of the hour, with all the sites of that rate usable
     per_hour: float | None
+    outside_range_s: float  # of the hour, before --from or after --to
+    too_few_sites_s: float  # of the hour, with some sites usable but not all
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ class Meal:
     start_s: Annotated[float, Field(exclude=True)]  # on the axis of `Hearing`, so not for users
     start: Moment
     duration_s: float
+    cut: bool  # by --from or --to; its figures are of the part inside
     by_button: bool
     by_swallows: bool
     swallows: int | None  # None where no run of swallows was heard
-    microphones: int
+    swallows_per_minute: float | None
+    coughs: int | None  # None also where nothing listened for them
+    coughs_after_swallow: int | None
+    microphones: int  # that the bowel rates count
     before: Activity
     after: Activity
     near_another: bool  # so that one of its hours is not a fasting or a digesting one alone
@@ -60,86 +65,84 @@ class AroundMeals:
 
 
 def around_meals(meals: Sequence[Meal]) -> AroundMeals | None:
-    rates = [(meal.before.per_hour, meal.after.per_hour) for meal in meals if meal.comparable]
-    if not rates:
+    """Replayed files may differ in their number of sites. Only the most common is averaged."""
+    comparable = [meal for meal in meals if meal.comparable]
+    if not comparable:
         return None
-    before, after = np.array(rates).T
-    return AroundMeals(len(rates), before.mean(), after.mean(), int(np.sum(after > before)))
+    ((sites, _),) = Counter(meal.microphones for meal in comparable).most_common(1)
+    alike = [meal for meal in comparable if meal.microphones == sites]
+    before, after = np.array([(meal.before.per_hour, meal.after.per_hour) for meal in alike]).T
+    return AroundMeals(len(alike), before.mean(), after.mean(), int(np.sum(after > before)))
 
 
-def find_meals(hearing: Hearing) -> list[Meal]:
-    swallows = hearing.by_task.get("swallow")
-    presses = np.array(hearing.button_presses_s)
-    signs = [_Stretch(press, press, presses=1) for press in hearing.button_presses_s]
-    for run in _runs_of(swallows) if swallows else ():
-        announced = (presses >= run.start_s - MEAL_PAUSE_S) & (presses <= run.end_s)
-        if run.swallows >= RUN_SWALLOWS or announced.any():
-            signs.append(run)
-    stretches = _joined(signs, MEAL_PAUSE_S)
-    bowel = list(hearing.by_microphone.get("bowel", {}).values())
+def find_meals(hearing: Hearing, margins: Sequence[Hearing] = ()) -> list[Meal]:
+    """`margins` hold the hours just outside the range, which show where it cuts a meal."""
+    heard = [hearing, *margins]
+    swallows = as_spans([])
+    if tracks := [each.by_task["swallow"] for each in heard if "swallow" in each.by_task]:
+        swallows = np.vstack([spans_of(track.events) for track in tracks])
+    presses_s = np.array([press_s for each in heard for press_s in each.button_presses_s])
+    found = find_eating(swallows[swallows[:, 0].argsort()], presses_s)
     meals = []
-    for number, (start_s, end_s, pressed, swallowed) in enumerate(stretches):
-        before, after = (start_s - HOUR_S, start_s), (end_s, end_s + HOUR_S)
-        tracks = _heard_in_both(bowel, before, after)
-        nearby = sum(
-            other.end_s > before[0] and other.start_s < after[1]
-            for other in stretches[max(number - 1, 0) : number + 2]
+    for number, eating in enumerate(found):
+        near_another = any(
+            other.end_s > eating.start_s - HOUR_S and other.start_s < eating.end_s + HOUR_S
+            for other in found[max(number - 1, 0) : number + 2]
+            if other is not eating
         )
-        meals.append(
-            Meal(
-                *(
-                    start_s,
-                    hearing.moment(start_s),
-                    round(end_s - start_s, 3),
-                    pressed > 0,
-                    swallowed > 0,
-                ),
-                len(swallows.during(start_s, end_s)) if swallows and swallowed else None,
-                *(len(tracks), _activity(tracks, before), _activity(tracks, after), nearby > 1),
-            )
-        )
+        first_s, last_s = hearing.range_around(eating.start_s)
+        if eating.end_s >= first_s and eating.start_s < last_s:
+            meals.append(_meal(hearing, eating, near_another))
     return meals
 
 
-def _runs_of(swallows: Track) -> list[_Stretch]:
-    onsets, ends = swallows.onsets_s, swallows.onsets_s + swallows.events["duration_s"]
-    edges = np.r_[0, np.flatnonzero(np.diff(onsets) > BOUT_GAP_S) + 1, len(onsets)]
-    bouts = [
-        _Stretch(float(onsets[first]), float(ends[end - 1]), swallows=int(end - first))
-        for first, end in pairwise(edges)
-        if end - first >= BOUT_SWALLOWS
-    ]
-    return _joined(bouts, RUN_PAUSE_S)
+def _meal(hearing: Hearing, eating: Eating, near_another: bool) -> Meal:
+    first_s, last_s = hearing.range_around(eating.start_s)
+    start_s, end_s = max(eating.start_s, first_s), min(eating.end_s, last_s)
+    swallows = pace = coughs = after_swallow = None
+    if eating.swallows and (neck := hearing.by_task.get("swallow")):
+        spans = spans_of(neck.during(start_s, end_s))
+        swallows = len(spans)
+        # From the first swallow, since the button may be pressed long before it.
+        if swallows > 1 and (listened_s := neck.usable.within(spans[0, 0], spans[-1, 0])):
+            pace = 60 * (swallows - 1) / listened_s
+        airway = hearing.by_task.get("cough")
+        if airway and airway.usable.within(start_s, end_s):
+            onsets_s = airway.during(start_s, end_s + AFTER_SWALLOW_S)["onset_s"]
+            coughs, after_swallow = len(onsets_s), coughs_after_swallows(onsets_s, spans)
+    return Meal(
+        start_s=start_s,
+        start=hearing.moment(start_s),
+        duration_s=round(end_s - start_s, 3),
+        cut=(start_s, end_s) != (eating.start_s, eating.end_s),
+        by_button=eating.presses > 0,
+        by_swallows=eating.swallows > 0,
+        swallows=swallows,
+        swallows_per_minute=pace,
+        coughs=coughs,
+        coughs_after_swallow=after_swallow,
+        microphones=len(hearing.rate_sites_at("bowel", start_s)),
+        before=_activity(hearing, eating.start_s - HOUR_S),
+        after=_activity(hearing, eating.end_s),
+        near_another=near_another,
+    )
 
 
-def _joined(stretches: Sequence[_Stretch], pause_s: float) -> list[_Stretch]:
-    joined: list[_Stretch] = []
-    for each in sorted(stretches):
-        if joined and each.start_s - joined[-1].end_s <= pause_s:
-            last = joined.pop()
-            each = _Stretch(
-                *(last.start_s, max(last.end_s, each.end_s)),
-                *(last.presses + each.presses, last.swallows + each.swallows),
-            )
-        joined.append(each)
-    return joined
-
-
-def _heard_in_both(
-    tracks: Sequence[Track], before: tuple[float, float], after: tuple[float, float]
-) -> list[Track]:
-    """A microphone that comes loose during a meal must not look like a gut that went quiet."""
-    listened = np.array([[t.usable.within(*hour) for hour in (before, after)] for t in tracks])
-    if not listened.any():
-        return []
-    weakest = listened.min(axis=1) if listened.min(axis=1).any() else listened.max(axis=1)
-    return [track for track, own in zip(tracks, weakest, strict=True) if own >= weakest.max() / 2]
-
-
-def _activity(tracks: Sequence[Track], hour: tuple[float, float]) -> Activity:
-    counts = [len(track.during(*hour)) for track in tracks]
-    usable = [track.usable.within(*hour) for track in tracks]
-    if not (tracks and all(usable)):
-        return Activity(sum(counts), 0, None)
-    per_hour = sum(n * HOUR_S / usable_s for n, usable_s in zip(counts, usable, strict=True))
-    return Activity(sum(counts), float(np.mean(usable)), per_hour)
+def _activity(hearing: Hearing, start_s: float) -> Activity:
+    end_s = start_s + HOUR_S
+    first_s, last_s = hearing.range_around(start_s)
+    inside_s = max(min(end_s, last_s) - max(start_s, first_s), 0)
+    events, usable_s, any_usable_s = 0, 0.0, 0.0
+    if overall := hearing.overall.get("bowel"):
+        events, usable_s = (
+            len(overall.during(start_s, end_s)),
+            overall.usable.within(start_s, end_s),
+        )
+        any_usable_s = hearing.by_task["bowel"].usable.within(start_s, end_s)
+    return Activity(
+        events=events,
+        usable_s=usable_s,
+        per_hour=per_hour(events, usable_s),
+        outside_range_s=round(HOUR_S - inside_s, 3),
+        too_few_sites_s=round(any_usable_s - usable_s, 3),
+    )

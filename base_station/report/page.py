@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from base_station import wording
-from base_station.report import meals, timelines, units
+from base_station.report import definitions, timelines, units
 from base_station.report.abdomen import spots
 from base_station.report.axis import Axis, clock_axis, elapsed_axis
 from base_station.report.days import Absence, Day
@@ -122,6 +122,6 @@ def _environment() -> Environment:
         "RESEARCH_ONLY": wording.RESEARCH_ONLY,
         "HEART_CAVEAT": finding.CAVEAT,
         "MISSING": units.MISSING,
-        "rules": meals,
+        "rules": definitions,
     }
     return environment

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from base_station.report.definitions import meal_count, per_hour
 from base_station.report.hearing import Hearing
-from base_station.report.meals import HOUR_S
 from base_station.report.track import Track
 from edge_runtime.detectors.heart.finding import murmur_finding, murmur_share
 from edge_runtime.spans import Cover, Seconds
@@ -21,6 +21,9 @@ class Rate:
     events: int
     usable_s: float
     per_hour: float | None  # None where nothing listened; 0 is a quiet body
+    # What `per_hour` comes from. For a sum over sites, only the time when all were usable.
+    rate_events: int
+    rate_s: float
 
 
 @dataclass(frozen=True)
@@ -35,28 +38,42 @@ class Heart:
 @dataclass(frozen=True)
 class Period:
     wear_s: float
+    usable_s: float  # of any microphone
     tasks: dict[str, Rate]
-    bowel_microphones: float | None  # how many were usable, on average, while any was
-    meals: int
+    bowel_microphones: float | None  # how many were usable, on average over the time worn
+    meals: int | None  # None where the neck was heard too little to say that there was none
     heart: Heart | None
 
 
 def period(
     hearing: Hearing, meal_starts_s: Seconds, parts: Parts, one_person: bool = True
 ) -> Period:
-    tasks = {task: rate(track, parts) for task, track in hearing.by_task.items()}
-    microphones = None
-    if "bowel" in tasks and tasks["bowel"].usable_s:
-        usable_s = sum(_seconds(t.usable, parts) for t in hearing.by_microphone["bowel"].values())
-        microphones = usable_s / tasks["bowel"].usable_s
-    eaten = int(np.diff(meal_starts_s.searchsorted(np.asarray(parts))).sum())
-    heart = _heart(hearing, parts, one_person) if "heart" in tasks else None
-    return Period(_seconds(hearing.worn, parts), tasks, microphones, eaten, heart)
+    tasks = {
+        task: rate(track, parts, hearing.overall[task]) for task, track in hearing.by_task.items()
+    }
+    wear_s, microphones = _seconds(hearing.worn, parts), None
+    if "bowel" in tasks and wear_s:
+        sites = hearing.by_microphone["bowel"].values()
+        microphones = sum(_seconds(track.usable, parts) for track in sites) / wear_s
+    found = int(np.diff(meal_starts_s.searchsorted(np.asarray(parts))).sum())
+    neck_usable_s = tasks["swallow"].usable_s if "swallow" in tasks else None
+    return Period(
+        wear_s=wear_s,
+        usable_s=_seconds(hearing.usable, parts),
+        tasks=tasks,
+        bowel_microphones=microphones,
+        meals=meal_count(found, wear_s, neck_usable_s),
+        heart=_heart(hearing, parts, one_person) if "heart" in tasks else None,
+    )
 
 
-def rate(track: Track, parts: Parts) -> Rate:
+def rate(track: Track, parts: Parts, overall: Track | None = None) -> Rate:
+    """`overall` is the part of the track that the rate comes from, if not all of it."""
     events, usable_s = int(track.counts(parts).sum()), _seconds(track.usable, parts)
-    return Rate(events, usable_s, events * HOUR_S / usable_s if usable_s else None)
+    rate_events, rate_s = events, usable_s
+    if overall and overall is not track:
+        rate_events, rate_s = int(overall.counts(parts).sum()), _seconds(overall.usable, parts)
+    return Rate(events, usable_s, per_hour(rate_events, rate_s), rate_events, rate_s)
 
 
 def median(values: np.ndarray) -> float | None:

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from base_station.report.axis import Axis, wall_clock_s
+from base_station.report.definitions import HOUR_S
 from base_station.report.hearing import Undated
-from base_station.report.meals import HOUR_S
 from base_station.report.track import Track
 from edge_runtime.detectors.heart.finding import CLIP_S
 from edge_runtime.log.records import USABLE

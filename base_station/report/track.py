@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edge_runtime.spans import Cover, Seconds
+from edge_runtime.spans import Cover, Seconds, Spans
 
 Events = NDArray[Any]  # as `ColumnReader` gives them, but in seconds and by onset
 
@@ -23,6 +23,8 @@ class Track:
     @classmethod
     def pooled(cls, parts: Iterable["Track"]) -> Self:
         tracks = list(parts)
+        if len(tracks) == 1 and (np.diff(tracks[0].onsets_s) >= 0).all():
+            return cls(tracks[0].usable, tracks[0].events)
         events = np.concatenate([track.events for track in tracks])
         order = np.argsort(events["onset_s"], kind="stable")
         return cls(Cover.pooled(track.usable for track in tracks), events.take(order))
@@ -42,3 +44,7 @@ class Track:
 
     def during(self, start_s: float, end_s: float) -> Events:
         return self.events[slice(*self.onsets_s.searchsorted([start_s, end_s]))]
+
+
+def spans_of(events: Events) -> Spans:
+    return np.column_stack([events["onset_s"], events["onset_s"] + events["duration_s"]])

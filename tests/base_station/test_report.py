@@ -17,6 +17,7 @@ from base_station.store.store import Store
 from benchmarks.diary import (
     MEAL_GAP_S,
     MEAL_SWALLOWS,
+    MODELS,
     STATES,
     Fault,
     describe,
@@ -26,7 +27,7 @@ from benchmarks.diary import (
 )
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Coverage, Event
+from edge_runtime.log.records import Coverage, Event, mask_of
 
 BERLIN = ZoneInfo("Europe/Berlin")
 HOUR, RATE = 3600, 48_000
@@ -59,16 +60,19 @@ def time_of(truth, second):
 
 
 def assert_equal_to_truth(period, truths, counts=lambda moment: True):
-    events, usable_s, worn_s = [], 0, 0
+    events, usable_s, worn_s, together, together_s = [], 0, 0, 0, 0
     for truth in truths:
         inside = np.array([counts(time_of(truth, second)) for second in range(len(truth.states))])
         events += [event for event in truth.events if inside[event.start_sample // RATE]]
         usable_s += (truth.states[inside, 2:] == 0).any(axis=1).sum()
         worn_s += np.isin(truth.states[inside], [0, STATES.index("too_noisy")]).any(axis=1).sum()
+        whole = inside & (truth.states[:, 2:] == 0).all(axis=1)
+        together += sum(e.kind == "bowel" and whole[e.start_sample // RATE] for e in truth.events)
+        together_s += whole.sum()
     kinds = Counter(event.kind for event in events)
     assert period.tasks["bowel"].events == kinds["bowel"] > 0
     assert period.tasks["bowel"].usable_s == approx(usable_s, abs=0.01)
-    assert period.tasks["bowel"].per_hour == approx(kinds["bowel"] / usable_s * HOUR)
+    assert period.tasks["bowel"].per_hour == approx(together / together_s * HOUR)
     assert period.tasks["swallow"].events == kinds["swallow"]
     assert period.wear_s == approx(worn_s, abs=0.01)
     murmurs = kinds["murmur_soft"] + kinds["murmur_loud"]
@@ -132,13 +136,13 @@ def test_meals_come_from_the_button_the_swallows_or_both(day):
 
     def rate(start_s):
         edges = np.arange(len(truth.states) + 1).clip(start_s, start_s + HOUR)
-        heard = [
-            event.channel
+        whole = (truth.states[:, 2:] == 0).all(axis=1)
+        heard = sum(
+            start_s <= event.start_sample / RATE < start_s + HOUR
             for event in truth.events
-            if event.kind == "bowel" and start_s <= event.start_sample / RATE < start_s + HOUR
-        ]
-        usable_s = np.diff(edges) @ (truth.states == 0)
-        return sum(HOUR / usable_s[channel - 1] for channel in heard)
+            if event.kind == "bowel" and whole[event.start_sample // RATE]
+        )
+        return heard * HOUR / (np.diff(edges) @ whole)
 
     for meal, (start_s, end_s, by_button, swallows) in zip(figures.meals, expected, strict=True):
         assert meal.start.time == time_of(truth, start_s)
@@ -150,13 +154,85 @@ def test_meals_come_from_the_button_the_swallows_or_both(day):
     assert figures.around_meals.after_per_hour == approx(np.mean(after))
 
 
-def test_a_microphone_lost_during_a_meal_counts_on_neither_side(tmp_path):
-    loose = Fault("off_skin", HOUR, 2 * HOUR, [4])
+def test_loose_microphones_lower_no_rate_and_mix_into_no_average(tmp_path):
+    loose = Fault("off_skin", 3 * HOUR, 7 * HOUR, [4, 5, 6, 7, 8])
+    start = datetime(2026, 5, 4, tzinfo=UTC)
+    truth = run(start, 7, presses_s=[HOUR, 5 * HOUR], faults=[loose], bowel_per_hour=1000)
+    figures = figures_of(stored(tmp_path, truth))
+    assert figures.total.tasks["bowel"].per_hour == approx(1000, rel=0.05)
+    assert figures.total.bowel_microphones == approx((3 * 6 + 4) / 7)
+    snug, while_loose = figures.meals
+    assert (while_loose.before.per_hour, while_loose.before.too_few_sites_s) == (None, HOUR)
+    assert figures.around_meals.meals == 1
+    assert figures.around_meals.before_per_hour == snug.before.per_hour
+
+
+def test_a_microphone_that_hardly_works_is_left_out_of_every_hours_rate(tmp_path):
+    loose = Fault("off_skin", 600, 2 * HOUR, [4])
     truth = run(datetime(2026, 5, 4, tzinfo=UTC), 2, presses_s=[HOUR], faults=[loose])
-    (meal,) = figures_of(stored(tmp_path, truth)).meals
     others = [e for e in truth.events if e.kind == "bowel" and e.channel != 4]
+    for heard_on in ([3], []):  # A neighbour would have logged the first, had ch4 been loose.
+        truth.events.append(
+            Event(4, "bowel", RATE, 2 * RATE, 1, -30, 300, "bowel-id", mask_of(heard_on))
+        )
+    figures = figures_of(stored(tmp_path, truth))
+    (meal,) = figures.meals
+    assert [site.channel for site in figures.sites if not site.in_overall_rate] == [4]
     assert meal.microphones == 5
-    assert meal.before.per_hour == approx(sum(e.start_sample < HOUR * RATE for e in others))
+    assert meal.before.per_hour == approx(1 + sum(e.start_sample < HOUR * RATE for e in others))
+    assert figures.total.tasks["bowel"].per_hour == approx((1 + len(others)) / 2)
+
+
+def test_a_day_of_noise_claims_neither_usable_sites_nor_a_fast(tmp_path):
+    truth = run(datetime(2026, 5, 4, tzinfo=UTC), 10, faults=[Fault("too_noisy", 600, 10 * HOUR)])
+    (day,) = figures_of(stored(tmp_path, truth)).days.values()
+    assert (day.wear_s, day.usable_s, day.meals) == (10 * HOUR, 600, None)
+    assert day.bowel_microphones == approx(0.1)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "cut", "swallows", "outside_s"),
+    [
+        ({"since": "2026-05-04T12:30"}, False, 60, (HOUR / 2, 0)),
+        ({"since": "2026-05-04T13:12"}, True, 12, (HOUR, 0)),
+        ({"since": "2026-05-04T12:00", "until": "2026-05-04T13:02"}, True, 8, (0, HOUR)),
+    ],
+)
+def test_a_range_that_cuts_a_meal_or_its_hours_says_so(day, wanted, cut, swallows, outside_s):
+    meal = figures_of(day[1], **wanted).meals[0]
+    assert (meal.cut, meal.swallows) == (cut, swallows)
+    assert (meal.before.outside_range_s, meal.after.outside_range_s) == approx(outside_s)
+
+
+def test_a_meal_gives_its_pace_and_the_coughs_that_follow_swallows(tmp_path):
+    cough = MODELS["swallow-id"].model_copy(update={"task": "cough", "kinds": ("cough",)})
+    neck = {"sites": ("neck",), "tasks": (("swallow", "cough"),), "models": MODELS | {"c": cough}}
+
+    def sound(kind, at_s, model):
+        return Event(1, kind, round(at_s * RATE), round((at_s + 1) * RATE), 1, -30, 300, model)
+
+    swallows = [sound("swallow", at_s, "swallow-id") for at_s in range(100, 600, 20)]
+    coughs = [sound("cough", at_s, "c") for at_s in (50, 102, 125.9, 146.1, 159, 584, 590)]
+    with EventLog(tmp_path / "log.db") as log:
+        run_id = log.start_run(describe("boot", "w").model_copy(update=neck))
+        log.append(run_id, [*swallows, *coughs, Coverage(1, "usable", 0, 900 * RATE)])
+    (meal,) = figures_of(tmp_path / "log.db").meals
+    assert (meal.swallows, meal.swallows_per_minute) == (25, approx(3))
+    assert (meal.coughs, meal.coughs_after_swallow) == (5, 3)
+
+
+def test_a_least_prominence_leaves_out_only_sounds_known_to_be_fainter(tmp_path):
+    sounds = [
+        Event(3, "bowel", at * RATE, at * RATE + 480, 1, -30, 200, "bowel-id", prominence_db=db)
+        for at, db in enumerate([12, 19, 20, 35, None])
+    ]
+    with EventLog(tmp_path / "log.db") as log:
+        log.append(
+            log.start_run(describe("b", "w")), [*sounds, Coverage(255, "usable", 0, 9 * RATE)]
+        )
+    for least_db, count in [(None, 5), (20, 3), (99, 1)]:
+        figures = figures_of(tmp_path / "log.db", min_prominence_db=least_db)
+        assert (figures.min_prominence_db, figures.total.tasks["bowel"].events) == (least_db, count)
 
 
 def test_meals_within_an_hour_of_each_other_are_not_compared(tmp_path):
