@@ -24,8 +24,9 @@ def in_words(name: str) -> str:
 
 
 def trained_on(model: ModelSummary) -> str:
-    return "simulated sound" if model.simulated else "real sound"
+    return model.trained_on
 
 
 def model_caveat(model: ModelSummary) -> str:
-    return " ".join([f"Model {model.name} was trained on {trained_on(model)}.", *model.limits])
+    origin = f"Model {model.name} was trained on {model.trained_on_with_amounts}."
+    return " ".join([origin, *model.limits])

@@ -20,7 +20,7 @@ from edge_runtime.i2s import Floats
 from edge_runtime.log.records import ModelSummary
 from edge_runtime.network import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It adds settings to version 1, and changes none.
 SUFFIX = ".soma"
 MAX_UNPACKED_BYTES = 128 * 2**20
 SHIPPED_FOLDER = Path(__file__).parent / "bundles"
@@ -37,6 +37,9 @@ class Card(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     simulated: bool  # whether the sounds it spots were simulated in training
+    # How much labelled sound of each sort it learnt from, where that is known.
+    real_minutes: float = Field(default=0, ge=0)
+    simulated_minutes: float = Field(default=0, ge=0)
     summary: str = ""
     training_data: tuple[str, ...] = ()  # each with its credit and licence
     limits: tuple[str, ...] = ()
@@ -49,7 +52,7 @@ class Description(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     name: str = Field(min_length=1, max_length=100)
     task: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")
     method: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")  # the detector that runs it
@@ -95,7 +98,7 @@ class Bundle:
         about = self.description
         return ModelSummary(
             **about.model_dump(include={"name", "task", "kinds"}),
-            **about.card.model_dump(include={"simulated", "limits", "figures"}),
+            **about.card.model_dump(include=set(ModelSummary.model_fields)),
         )
 
     def settings(self, kind: type[Settings]) -> Settings:

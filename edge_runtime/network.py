@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
@@ -21,6 +20,8 @@ class Network:
     """Single-threaded: a thread pool's spinning costs more battery than it saves time."""
 
     def __init__(self, tflite: bytes) -> None:
+        from ai_edge_litert.interpreter import Interpreter  # A station works without it.
+
         try:
             with without_native_messages():
                 self._interpreter = Interpreter(model_content=tflite, num_threads=1)

@@ -36,4 +36,10 @@ def inheriting(card: Card, parent: Card, parent_name: str) -> Card:
     """
     limits = [f"From {parent_name}: {limit}" for limit in parent.limits if limit not in card.limits]
     card = with_additions(card, training_data=parent.training_data, limits=limits)
-    return card.model_copy(update={"simulated": card.simulated or parent.simulated})
+    return card.model_copy(
+        update={
+            "simulated": card.simulated or parent.simulated,
+            "real_minutes": card.real_minutes + parent.real_minutes,
+            "simulated_minutes": card.simulated_minutes + parent.simulated_minutes,
+        }
+    )

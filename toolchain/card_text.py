@@ -37,9 +37,9 @@ def card_fields(bundle: Bundle) -> dict[str, Any]:
 def card_text(bundle: Bundle) -> str:
     about, card = bundle.description, bundle.description.card
     sections = {
+        "Figures": _figure_lines(card.figures),
         "Training data": card.training_data,
         "Limits": (*card.limits, "A research instrument, not a medical device."),
-        "Figures": _figure_lines(card.figures),
         "Network": list(_lines(card_fields(bundle)["network"])),
         "Settings": list(_lines(about.settings)),
         "Provenance": list(_lines(card.provenance)),
@@ -48,7 +48,7 @@ def card_text(bundle: Bundle) -> str:
         f"{about.name} (id {bundle.model_id})",
         *filter(None, [card.summary]),
         f"Task {about.task}; method {about.method}; logs {', '.join(about.kinds)}.",
-        f"Trained on {'SIMULATED' if card.simulated else 'real'} sound.",
+        f"Trained on {bundle.summary.trained_on_with_amounts.replace('simulated', 'SIMULATED')}.",
     ]
     for title, rows in sections.items():
         if rows:

@@ -18,8 +18,23 @@ class ModelSummary(BaseModel):
     task: str
     kinds: tuple[str, ...]
     simulated: bool
+    real_minutes: float = 0
+    simulated_minutes: float = 0
     limits: tuple[str, ...] = ()
     figures: dict[str, float] = {}
+
+    @property
+    def trained_on(self) -> str:
+        if self.simulated and self.real_minutes:
+            return "simulated and real sound"
+        return "simulated sound" if self.simulated else "real sound"
+
+    @property
+    def trained_on_with_amounts(self) -> str:
+        amounts = {"simulated": self.simulated_minutes, "real": self.real_minutes}
+        known = [f"{minutes:,.1f} minutes {sort}" for sort, minutes in amounts.items() if minutes]
+        mixed = self.simulated and self.real_minutes
+        return f"{self.trained_on} ({', '.join(known)})" if mixed else self.trained_on
 
 
 class Run(BaseModel):

@@ -66,8 +66,8 @@ def test_a_zip_bomb_is_refused_unread(tmp_path):
 
 def test_a_newer_format_or_detector_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "new.soma", "w") as archive:
-        archive.writestr("bundle.json", json.dumps({"format_version": 2}))
-    with pytest.raises(SomasoundError, match="format 2 is newer"):
+        archive.writestr("bundle.json", json.dumps({"format_version": 3}))
+    with pytest.raises(SomasoundError, match="format 3 is newer"):
         load_bundle(tmp_path / "new.soma")
     with pytest.raises(SomasoundError, match="needs the detector 'os'; upgrade"):
         start_detector(changed(load_bundle(BOWEL), method="os"), [1])

@@ -8,7 +8,7 @@ import numpy as np
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.i2s import Floats
-from edge_runtime.log.records import Event
+from edge_runtime.log.records import Event, is_prominent
 from edge_runtime.network import Runner
 from edge_runtime.signal.features import prominence_db
 from edge_runtime.signal.spectrum import Windows
@@ -115,10 +115,11 @@ class Spotter:
             strict=True,
         )
         kind, model = self._kind, self._model_id
-        return [
+        events = [
             Event(self._channels[row], kind, start, end, score, level, hz, model, prominence_db=db)
             for row, start, end, score, level, hz, db in columns
         ]
+        return [event for event in events if is_prominent(event, self._spec.min_prominence_db)]
 
 
 def start(bundle: Bundle, channels: Sequence[int]) -> Spotter:

@@ -42,6 +42,7 @@ class SpotterSpec(BaseModel):
     # before an event joins it from this lower probability.
     onset_threshold: float = Field(default=1.0, gt=0, le=1)
     min_score: float = Field(default=0.0, ge=0, lt=1)  # an event's best frame must reach this
+    min_prominence_db: int | None = Field(default=None, ge=0)  # and its prominence this
     merge_gap_s: float = Field(default=0.1, ge=0, le=5)  # closer sounds are one event
     min_duration_s: float = Field(default=0.0, ge=0)
 
