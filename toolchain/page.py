@@ -3,13 +3,14 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from edge_runtime.files import HTML, replacing
 
 if TYPE_CHECKING:
+    import numpy as np
     from matplotlib.axes import Axes
 
 
@@ -28,7 +29,24 @@ class Plot(NamedTuple):
     axes: "Axes"  # Its whole figure is drawn.
 
 
-Block = str | Heading | Table | Plot  # A string is a paragraph.
+class Terms(NamedTuple):
+    meanings: Mapping[str, str]
+
+
+class Strip(NamedTuple):
+    """Rows of spans on one time axis, under a picture of the sound."""
+
+    caption: str
+    start_s: float
+    end_s: float
+    rows: Mapping[str, Sequence[tuple[float, float]]]
+    picture: "np.ndarray | None"  # brightness from 0 to 255, top row first
+
+    def percent(self, time_s: float) -> float:
+        return round(100 * min(max((time_s - self.start_s) / (self.end_s - self.start_s), 0), 1), 2)
+
+
+Block = str | Heading | Table | Plot | Terms | Strip  # A string is a paragraph.
 
 
 def new_axes(x_label: str = "", y_label: str = "", height_in: float = 3.2) -> "Axes":
@@ -48,7 +66,7 @@ def write_page(path: Path, title: str, blocks: Iterable[Block]) -> None:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
-    environment.filters.update(cell=cell, data_url=_data_url)
+    environment.filters.update(cell=cell, data_url=_data_url, picture_url=_picture_url)
     html = environment.get_template("page.html").render(
         title=title, blocks=[(type(block).__name__, block) for block in blocks]
     )
@@ -57,12 +75,12 @@ def write_page(path: Path, title: str, blocks: Iterable[Block]) -> None:
 
 
 def as_text(blocks: Iterable[Block]) -> str:
-    """The same blocks without the plots."""
+    """The same blocks without plots, strips and terms."""
     parts = []
     for block in blocks:
         if isinstance(block, Table):
             parts.append(_table_text(block))
-        elif not isinstance(block, Plot):
+        elif isinstance(block, str | Heading):
             parts.append(block if isinstance(block, str) else block.text.upper())
     return "\n\n".join(parts)
 
@@ -80,6 +98,14 @@ def _table_text(table: Table) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
     return "\n  ".join([table.caption, *map(str.rstrip, lines)])
+
+
+def _picture_url(brightness: "np.ndarray") -> str:
+    from matplotlib.image import imsave
+
+    picture = io.BytesIO()
+    imsave(picture, brightness, vmin=0, vmax=255, cmap="magma", format="png")
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
 
 
 def _data_url(axes: "Axes") -> str:

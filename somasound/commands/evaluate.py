@@ -53,6 +53,12 @@ def evaluate(
     tentative: Annotated[
         Tentative, typer.Option(case_sensitive=False, help="What tentative labels count as.")
     ] = Tentative.BACKGROUND,
+    min_prominence: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=200, metavar="DB", help="Count only events that stand so far over the floor."
+        ),
+    ] = None,
     collar: Annotated[
         float,
         typer.Option(
@@ -124,7 +130,13 @@ def evaluate(
     workers = Workers(jobs, scheduler)
     outputs.check_outputs(out or [], baseline)
     named = frozenset(kinds.replace(",", " ").split())
-    judge = Judge(named, tentative.value, collar, with_snr=bool(out) or as_json)
+    judge = Judge(
+        named,
+        tentative.value,
+        collar,
+        with_snr=bool(out) or as_json,
+        min_prominence_db=min_prominence,
+    )
     split = split.lower() if split else "all" if trains else None
     asked = request.Request(labels, judge, split, duration, config)
     score_baseline = baseline and request.baseline_scorer(asked, baseline, workers)
@@ -142,7 +154,7 @@ def evaluate(
             evaluation = request.evaluate(asked, model or detections, workers, warnings.append)
     finally:
         say_warnings(warnings)
-    evaluation.result.warnings = warnings
+    evaluation.result.warnings, evaluation.result.source = warnings, str(labels.absolute())
     changes = []
     try:
         if score_baseline:

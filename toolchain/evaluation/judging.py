@@ -16,6 +16,13 @@ class Judged(NamedTuple):
     detected: Spans
     unscored: Spans
     tally: Tally
+    scores: np.ndarray | None = None  # a model's, as rows of onset and score, in order
+
+    def scores_of(self, detected: Spans) -> np.ndarray:
+        """0 where the detections are another rater's labels."""
+        if self.scores is None or not len(detected):
+            return np.zeros(len(detected))
+        return np.interp(detected[:, 0], *self.scores.T).round(2)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Judge:
     tentative: Literal["background", "ignore", "event"] = "background"
     collar_s: float = ONSET_COLLAR_S
     with_snr: bool = True  # Its curve takes a second pass over the audio.
+    min_prominence_db: float | None = None  # A model's fainter events are dropped.
 
     def truth(self, entry: Entry) -> tuple[Spans, Spans]:
         """The labelled spans, and those that are not scored."""

@@ -50,6 +50,7 @@ def evaluate_labels(
     common: dict[str, Any] = {
         "subject": str(source),
         "data": data,
+        "kinds": sorted(kinds),
         "labels_id": labels_id(entries, judge),
     }
     notes = data_notes(entries) if lengths_known else []
@@ -74,6 +75,8 @@ def evaluate_labels(
     ]
     fields = measure(list(judged.values()), np.vstack([np.empty((0, 4)), *segments]))
     notes += span_notes(entries, judge, fields["overall"])
+    if fields["overall"]["f1"] == 1:
+        notes.append("The two sets are the same. If one is a copy, that proves nothing.")
     if not lengths_known:
         fields = _without_lengths(fields)
         notes.append("Kappa and rates need the recording's length: give --duration.")

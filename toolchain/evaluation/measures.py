@@ -8,6 +8,7 @@ import numpy as np
 
 from toolchain.evaluation.curves import over_duration, over_event_ratio, over_snr
 from toolchain.evaluation.judging import Judged
+from toolchain.evaluation.mistakes import worst_mistakes
 from toolchain.scoring.events import total
 
 Figures = dict[str, float | None]
@@ -25,6 +26,7 @@ def measure(judged: Sequence[Judged], snr_segments: np.ndarray) -> dict[str, Any
             {"file": str(one.entry.audio), "channel": one.entry.channel, **one.tally.figures()}
             for one in judged
         ],
+        "mistakes": worst_mistakes(judged),
         "curves": {
             "snr": over_snr(snr_segments),
             "duration": over_duration(judged),

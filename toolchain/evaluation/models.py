@@ -10,7 +10,7 @@ import numpy as np
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.heart.finding import UNCLEAR
 from edge_runtime.progress import progress
-from edge_runtime.replay import Player
+from edge_runtime.replay import Player, anchored
 from toolchain.datasets.manifest import Entry, by_file
 from toolchain.evaluation import heart
 from toolchain.evaluation.curves import snr_segments
@@ -18,6 +18,12 @@ from toolchain.evaluation.heart_clips import require_labels
 from toolchain.evaluation.judging import Judge, Judged
 from toolchain.evaluation.measures import measure
 from toolchain.evaluation.notes import data_notes, model_notes, span_notes
+from toolchain.evaluation.own_output import (
+    Likeness,
+    likeness,
+    own_output_notes,
+    refuse_own_output,
+)
 from toolchain.evaluation.replays import Replayed, Section, replay_file, replay_shirt
 from toolchain.evaluation.result import SPAN_GUARDS, Evaluation, Result, labels_id
 from toolchain.jobs import Workers
@@ -31,6 +37,7 @@ class Heard(NamedTuple):
     replays: list[Replayed]
     judged: list[Judged]
     snr_segments: np.ndarray
+    likeness: Likeness = Likeness(0, 0, 0)  # of its labels to the model's own output
 
 
 def evaluate_bundle(
@@ -52,6 +59,8 @@ def evaluate_bundle(
         for batch in workers.map(hear, _batches(files)):
             heard += batch
             advance(len(heard))
+    likenesses = {str(file.replays[0].entry.audio): file.likeness for file in heard}
+    refuse_own_output(likenesses, clips=grades_clips)
     section = _task_section(bundle, [replay for file in heard for replay in file.replays])
     fields = {"overall": {}} if grades_clips else span_fields(heard)
     fields["overall"] |= section.figures
@@ -60,9 +69,12 @@ def evaluate_bundle(
         notes.append(f"Played as a whole shirt, with the rules of {player.config}.")
     if not grades_clips:
         notes += span_notes(entries, judge, fields["overall"])
+        notes += own_output_notes(likenesses.values())
     result = Result(
         subject=f"{bundle.description.name} ({bundle.model_id})",
         data=data,
+        model=anchored(player.model),
+        kinds=sorted(judge.kinds),
         labels_id=labels_id(entries, judge),
         notes=[*notes, *model_notes(bundle)],
         guarded=({} if grades_clips else SPAN_GUARDS) | section.guarded,
@@ -72,7 +84,11 @@ def evaluate_bundle(
 
 
 def judge_file(replays: list[Replayed], judge: Judge) -> Heard:
-    judged = [judge(replay.entry, replay.spans, replay.unusable_s) for replay in replays]
+    replays = [replay.prominent(judge.min_prominence_db) for replay in replays]
+    judged = [
+        judge(replay.entry, replay.spans, replay.unusable_s)._replace(scores=replay.scores)
+        for replay in replays
+    ]
     return Heard(replays, judged, snr_segments(judged if judge.with_snr else []))
 
 
@@ -86,10 +102,18 @@ def _hear_batch(player: Player, task: str, judge: Judge, files: list[list[Entry]
     bundle = player.bundle_for(task)
     assert bundle
     replay = partial(replay_shirt, player) if player.config else replay_file
-    replays = [replay(bundle, same_file) for same_file in files]
-    if _grades_clips(bundle):
-        return [Heard(own, [], snr_segments([])) for own in replays]
-    return [judge_file(own, judge) for own in replays]
+    batch = []
+    for replays in (replay(bundle, same_file) for same_file in files):
+        if _grades_clips(bundle):
+            heard = Heard(replays, [], snr_segments([]))
+        else:
+            heard = judge_file(replays, judge)
+        # The labels may come from a replay with the same least prominence, or with none.
+        alike = likeness(heard.replays, bundle.description.kinds)
+        if not alike.identical:
+            alike = likeness(replays, bundle.description.kinds)
+        batch.append(heard._replace(likeness=alike))
+    return batch
 
 
 def _batches(files: Iterable[list[Entry]]) -> Iterator[list[list[Entry]]]:

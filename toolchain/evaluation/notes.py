@@ -30,6 +30,13 @@ def span_notes(
     if any(label.tentative for entry in entries for label in entry.events):
         rules += f" Tentative labels {_TENTATIVE[judge.tentative]}."
     notes = [rules]
+    if judge.min_prominence_db is not None:
+        notes.append(f"Only events that stand {judge.min_prominence_db:g} dB over the floor count.")
+    if reviewers := sorted({name for entry in entries for name in entry.reviewers}):
+        notes.append(
+            f"Reviewed by {', '.join(reviewers):.200}; only reviewed time is scored. Unless that"
+            " time was drawn at random, the figures do not hold for the rest."
+        )
     if hours := overall.get("unusable_hours"):
         notes.append(
             f"The runtime found {hours * 3600:.0f} s unusable (dead or clipped, say)."

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from edge_runtime import i2s
 from edge_runtime.bundle import Bundle
-from edge_runtime.log.records import USABLE, Event, channels_in
+from edge_runtime.log.records import USABLE, Event, channels_in, is_prominent
 from edge_runtime.pipeline import Assignment, Batch, listen
 from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import EmulatedSource
@@ -24,7 +26,16 @@ class Replayed(NamedTuple):
 
     @property
     def spans(self) -> Spans:
-        return as_spans([event[2:4] for event in self.events]) / i2s.RATE_HZ
+        samples = [(event.start_sample, event.end_sample) for event in self.events]
+        return as_spans(samples) / i2s.RATE_HZ
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Rows of onset and score."""
+        return np.column_stack([self.spans[:, 0], [event.score for event in self.events]])
+
+    def prominent(self, min_db: float | None) -> "Replayed":
+        return self._replace(events=[event for event in self.events if is_prominent(event, min_db)])
 
 
 class Section(NamedTuple):

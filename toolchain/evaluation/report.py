@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from toolchain.evaluation.mistakes import mistake_blocks
 from toolchain.evaluation.result import Evaluation, Result
+from toolchain.evaluation.terms import CLIP_TERMS, SPAN_TERMS
 from toolchain.page import Block, Heading, Plot, Table, cell, new_axes
 from toolchain.scoring.events import TIMING_ERRORS
 
@@ -25,6 +27,7 @@ FIGURE_NAMES = {
     "hours": "hours scored",
     "event_ratio": "event ratio",
 }
+_COUNTS = ("labelled", "detected")
 _BRIEF = ("precision", "recall", "f1", "event_f1", "false_per_hour")
 _CURVES = {
     "snr": (
@@ -57,8 +60,19 @@ def page_blocks(evaluation: Evaluation) -> Iterator[Block]:
     yield from result.notes
     yield from (f"Warning: {warning}" for warning in result.warnings[:_MOST_ROWS])
     yield from summary_blocks(evaluation)
+    yield Heading("What the terms mean")
     if not result.channels:
+        yield CLIP_TERMS
         return
+    yield SPAN_TERMS
+    # People's folders often hold files of the same name.
+    top = os.path.commonpath([Path(one["file"]).parent for one in result.channels])
+    yield from mistake_blocks(result.mistakes, top)
+    if result.mistakes:
+        yield (
+            "To hear these and more, save the result with --out FILE.json, then run:"
+            " somasound review FILE.json"
+        )
     yield Heading("Plots")
     yield _timing_plot(result)
     if len(result.people) > 1:
@@ -72,8 +86,6 @@ def page_blocks(evaluation: Evaluation) -> Iterator[Block]:
     people = [[person, *map(own.get, columns)] for person, own in result.people.items()]
     yield Table("By person", ["person", *header], people)
     worst = sorted(result.channels, key=_error_s, reverse=True)[:_MOST_ROWS]
-    # People's folders often hold files of the same name.
-    top = os.path.commonpath([Path(one["file"]).parent for one in result.channels])
     rows = [
         [os.path.relpath(one["file"], top), one["channel"], *map(one.get, columns)] for one in worst
     ]
@@ -85,7 +97,8 @@ def _span_tables(result: Result) -> Iterator[Table]:
 
     def row(words: str, figure: str) -> list[object]:
         over_people = result.over_people.get(figure, {})
-        return [words, result.overall[figure], *(over_people.get(name.lower()) for name in spread)]
+        values = [result.overall[figure], *(over_people.get(name.lower()) for name in spread)]
+        return [words, *(map(_count, values) if figure in _COUNTS else values)]
 
     over = f"; median and IQR over {len(result.people)} people" if spread else ""
     yield Table(
@@ -112,6 +125,11 @@ def _span_tables(result: Result) -> Iterator[Table]:
             for number, fold in enumerate(result.folds, 1)
         ]
         yield Table("By fold", ["fold", "people", *header], rows)
+
+
+def _count(value: float | None) -> str | None:
+    """A median of counts is a float, and may end in a half."""
+    return None if value is None else f"{value:.10g}"
 
 
 def _spread(spread: Mapping[str, float] | None) -> str | None:

@@ -48,6 +48,11 @@ def evaluate(request: Request, subject: str | None, workers: Workers, warn: Warn
     if other:
         if request.config:
             raise SomasoundError(f"--config is for playing a model, but {other} holds labels")
+        if request.judge.min_prominence_db is not None:
+            raise SomasoundError(
+                f"--min-prominence is for playing a model, but {other} holds labels;"
+                " give it to the replay that writes them"
+            )
         return evaluate_labels(
             other, entries, name, request.judge, warn, lengths_known=lengths_known
         )

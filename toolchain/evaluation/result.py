@@ -12,6 +12,7 @@ from edge_runtime.errors import SomasoundError, describe_invalid
 from toolchain.datasets.manifest import Entry
 from toolchain.evaluation.heart_clips import CLIP_KINDS
 from toolchain.evaluation.judging import Judge
+from toolchain.evaluation.mistakes import Mistake
 from toolchain.page import Block
 
 _MAX_BYTES = 64 * 2**20  # some 80,000 channels
@@ -22,6 +23,10 @@ class Result(BaseModel):
     format_version: Literal[1] = 1
     subject: str  # what was scored
     data: str  # what it was scored against
+    # For `somasound review`: where the labels are, the model if one was scored, and what counted.
+    source: str | None = None
+    model: str | None = None
+    kinds: list[str] = []
     labels_id: str  # equal for results that may be compared
     notes: list[str]
     warnings: list[str] = []
@@ -33,6 +38,7 @@ class Result(BaseModel):
     people: dict[str, dict[str, int | float | None]] = {}
     folds: list[dict[str, Any]] = []
     channels: list[dict[str, Any]] = []
+    mistakes: list[Mistake] = []
     curves: dict[str, list[dict[str, int | float | None]]] = {}
     baseline: dict[str, Any] = {}  # the subject and overall figures of what it was held to
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from edge_runtime.spans import EPSILON_S, Spans, contains, merged, overlap_s
 
@@ -101,24 +101,33 @@ def score_spans(
     collar_s: float = ONSET_COLLAR_S,
 ) -> Tally:
     """Score one channel. Nothing inside `unscored` counts for or against the detector."""
-    truth, guess, skipped = (
-        merged(merged(spans).clip(0, duration_s)) for spans in (labelled, detected, unscored)
-    )
+    truth, guess, skipped = (_within(spans, duration_s) for spans in (labelled, detected, unscored))
     seconds = _seconds_by_outcome(truth, guess, skipped, duration_s)
-    truth = truth[overlap_s(truth, skipped) < truth[:, 1] - truth[:, 0] - EPSILON_S]
-    is_true = overlap_s(guess, truth) > EPSILON_S
-    counts = is_true | ~contains(skipped, guess.mean(axis=1))
-    guess, is_true = guess[counts], is_true[counts]
+    truth, guess = _counted(truth, guess, skipped)
     around_onsets = truth[:, :1] + [-collar_s - 2 * EPSILON_S, collar_s + 2 * EPSILON_S]
     return Tally(
         **seconds,
         labelled=len(truth),
         detected=len(guess),
-        found=int((overlap_s(truth, guess) > EPSILON_S).sum()),
-        false_events=int((~is_true).sum()),
+        found=int(overlaps(truth, guess).sum()),
+        false_events=int((~overlaps(guess, truth)).sum()),
         overlap_pairs=_pairs(truth, guess),
         onset_pairs=_pairs(around_onsets, guess[:, [0, 0]]),
     )
+
+
+def missed_and_false(
+    labelled: ArrayLike, detected: ArrayLike, duration_s: float, unscored: ArrayLike = ()
+) -> tuple[Spans, Spans]:
+    """The labels that `score_spans` does not count as found, and its false events."""
+    truth, guess, skipped = (_within(spans, duration_s) for spans in (labelled, detected, unscored))
+    truth, guess = _counted(truth, guess, skipped)
+    return truth[~overlaps(truth, guess)], guess[~overlaps(guess, truth)]
+
+
+def overlaps(spans: Spans, others: Spans) -> NDArray[np.bool_]:
+    """Whether each of `spans` shares time with the merged `others`."""
+    return overlap_s(spans, others) > EPSILON_S
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
@@ -127,6 +136,16 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole > 0 else None
+
+
+def _within(spans: ArrayLike, duration_s: float) -> Spans:
+    return merged(merged(spans).clip(0, duration_s))
+
+
+def _counted(truth: Spans, guess: Spans, skipped: Spans) -> tuple[Spans, Spans]:
+    """Labels with scored time, and detections that touch one or have their middle in such time."""
+    truth = truth[overlap_s(truth, skipped) < truth[:, 1] - truth[:, 0] - EPSILON_S]
+    return truth, guess[overlaps(guess, truth) | ~contains(skipped, guess.mean(axis=1))]
 
 
 def _seconds_by_outcome(

@@ -127,7 +127,8 @@ def test_the_testers_loop(tmp_path, keen, deaf, somasound):
     for name, channels in (("mono", 1), ("shirt", 3)):
         record_bursts(tmp_path / "day" / f"{name}.wav", channels).with_suffix(".txt").unlink()
     run("replay", "day", "--model", deaf, "--format", "audacity", "--out", "day")
-    assert scored(tmp_path / "day", deaf).overall["f1"] == pytest.approx(1)
+    with pytest.raises(SomasoundError, match="own untouched output"):
+        scored(tmp_path / "day", deaf)
     for name, text in (("mono", ""), ("shirt", "Bowel ch3")):
         with (tmp_path / "day" / f"{name}.txt").open("a") as corrected:
             corrected.write(f"12.000000\t12.250000\t{text}\n\\\t300.0\t-1.0\n16\t17\t{text}\n")
@@ -210,7 +211,8 @@ def test_a_recording_that_changed_since_its_import_is_refused(study, keen):
 def test_the_page_stands_alone_and_keeps_names_as_text(tmp_path, study, keen):
     write_outputs(evaluation(study, keen, split="all"), [tmp_path / "page.html"])
     page = (tmp_path / "page.html").read_text()
-    assert page.count('src="data:image/svg+xml') == page.count("src=") == 5
+    assert page.count('src="data:image/svg+xml') == 5
+    assert page.count('src="data:') == page.count("src=")
     assert "&lt;i&gt;a" in page and "<i>" not in page and "<b>" not in page
 
 

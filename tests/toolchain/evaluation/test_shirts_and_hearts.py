@@ -22,11 +22,13 @@ def scored(labels, subject=None, **request):
 
 @pytest.fixture(scope="module")
 def day(tmp_path_factory, somasound):
-    """A whole shirt, labelled by its own replay."""
+    """A whole shirt, labelled by its own replay, and marked as checked."""
     folder, sites = tmp_path_factory.mktemp("day"), load_config("full-shirt").sites
     shirt = shirt_scene(np.random.default_rng(1), sites, 30, 8000, Interference(), per_minute=30)
     soundfile.write(folder / "shirt.wav", shirt.audio, 8000, "PCM_24")
     somasound("replay", folder, "--config", "full-shirt", "--format", "audacity", "--out", folder)
+    with (folder / "shirt.txt").open("a") as labels:
+        labels.write("0\t30\treviewed\n")
     return folder
 
 
