@@ -1,6 +1,10 @@
 """The words that people read for kinds, sites, states, models and their figures."""
 
-from edge_runtime.detectors.heart.finding import MIN_CLIPS_FIGURE, THRESHOLD_FIGURE
+from edge_runtime.detectors.heart.finding import (
+    MIN_CLIPS_FIGURE,
+    SITE_THRESHOLD_FIGURE,
+    THRESHOLD_FIGURE,
+)
 from edge_runtime.log.records import ModelSummary
 from edge_runtime.tasks import TASK_OF_KIND
 
@@ -8,7 +12,8 @@ RESEARCH_ONLY = "somasound is a research instrument, not a medical device."
 
 _WORDS = {
     **{kind: task.kinds[kind] for kind, task in TASK_OF_KIND.items()},
-    THRESHOLD_FIGURE: "Share of murmur clips above which a person is flagged",
+    SITE_THRESHOLD_FIGURE: "Murmur score of a site above which a person is flagged",
+    THRESHOLD_FIGURE: "Share of a site's murmur clips above which a person is flagged",
     MIN_CLIPS_FIGURE: "Clear clips needed to judge a person",
     "dead": "no signal",
     "stuck": "signal stuck",

@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.heart.finding import MIN_CLIPS_FIGURE, THRESHOLD_FIGURE
+from edge_runtime.detectors.heart.finding import (
+    MIN_CLIPS_FIGURE,
+    SITE_THRESHOLD_FIGURE,
+    THRESHOLD_FIGURE,
+)
 from edge_runtime.progress import say
 from toolchain.convert.graph import Graph
 from toolchain.page import cell
 
-# The report reads these two figures by their keys.
+# The report reads these figures by their keys.
 _SENTENCES = {
-    THRESHOLD_FIGURE: "A person is flagged when over {:.0%} of their clear clips hold a murmur",
+    SITE_THRESHOLD_FIGURE: "A person is flagged when a site's murmur score is over {:.2f}",
+    THRESHOLD_FIGURE: "A person is flagged when over {:.0%} of a site's clear clips hold a murmur",
     MIN_CLIPS_FIGURE: "Nothing is said of a person with fewer than {:g} clear clips",
 }
 

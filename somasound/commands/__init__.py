@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from edge_runtime.people import PersonFrom
+
 
 def _group(summary: str) -> typer.Typer:
     # Plain help starts in half the time that Rich's takes.
@@ -30,5 +32,13 @@ MinProminence = Annotated[
     typer.Option(
         metavar="DB",
         help="Leave out sounds whose peak is less than this far over their channel's floor.",
+    ),
+]
+PersonFromOption = Annotated[
+    PersonFrom | None,
+    typer.Option(
+        case_sensitive=False,
+        help="Take the person from each top folder, the start of each name (p01_a.wav),"
+        " or the whole name.",
     ),
 ]

@@ -2,24 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from somasound.commands import JsonFlag, dataset
+from somasound.commands import JsonFlag, PersonFromOption, dataset
 
 if TYPE_CHECKING:
     from toolchain.datasets.manifest import Entry, Split
 
 SeedOption = Annotated[int, typer.Option(min=0, help="Another seed gives another draw.")]
-
-
-class PersonFrom(StrEnum):
-    FOLDER = "folder"
-    PREFIX = "prefix"
-    FILE = "file"
 
 
 @dataset.command("import")
@@ -36,14 +29,7 @@ def import_dataset(
         Path | None,
         typer.Option(help="A table of file, person, group, site... [default: SOURCE/people.csv]"),
     ] = None,
-    person_from: Annotated[
-        PersonFrom | None,
-        typer.Option(
-            case_sensitive=False,
-            help="Take the person from each top folder, the start of each name (p01_a.wav),"
-            " or the whole name.",
-        ),
-    ] = None,
+    person_from: PersonFromOption = None,
     channels: Annotated[
         str, typer.Option(help="The channels that were labelled, such as 2,3,7 or all.")
     ] = "",

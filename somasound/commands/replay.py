@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from somasound.commands import app
+from somasound.commands import PersonFromOption, app
 from somasound.commands.workers import JobsOption, SchedulerOption
 
 
@@ -46,6 +46,15 @@ def replay(
     segments: Annotated[
         bool, Option("--segments", help="Also list speech and other sounds on swallow channels.")
     ] = False,
+    person_from: PersonFromOption = None,
+    people: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A table of file and person, to judge each person's heart on all their files."
+            " [default: PATH/people.csv]",
+        ),
+    ] = None,
     raw_channels: Annotated[
         int | None, Option(metavar="N", help="Channels in .raw and .pcm dumps.")
     ] = None,
@@ -81,6 +90,7 @@ def replay(
     from edge_runtime.sources.faults import Fault
     from edge_runtime.sources.recording import RawFormat
     from somasound.replaying.batch import BatchReplay, NothingPlayedError
+    from somasound.replaying.people import people_by_file, table_in
     from toolchain.jobs import Workers
 
     emulation = Emulation(roll_off, self_noise, real_time, tuple(map(Fault.parse, fault or ())))
@@ -88,8 +98,10 @@ def replay(
     player = Player(task, config, model, emulation)
     batch = BatchReplay(player, raw, Workers(jobs, scheduler), segments)
     files = batch.find(paths)
+    if people or person_from or player.bundle_for("heart"):
+        batch.hearts.people = people_by_file(files, person_from, people or table_in(paths))
     inputs = [Path(file) for file in files]
-    protected = [Path(name) for name in (config, model, log) if name]
+    protected = [Path(name) for name in (config, model, log, people) if name]
     if plot:
         from somasound.replaying.plot_paths import plot_paths
 

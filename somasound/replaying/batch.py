@@ -19,7 +19,7 @@ from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording, RawFormat
 from somasound.replaying.starts import starts
-from somasound.replaying.summary import Totals, summary_lines
+from somasound.replaying.summary import Hearts, Totals, summary_lines
 from toolchain.jobs import Workers
 
 
@@ -35,6 +35,7 @@ class BatchReplay:
     segments: bool
     log: EventLog | None = None
     plots: dict[str, Path] = field(default_factory=dict)  # by file
+    hearts: Hearts = field(default_factory=Hearts)
     failures: int = 0
 
     def __post_init__(self) -> None:
@@ -67,8 +68,8 @@ class BatchReplay:
                 yield RunRecords(shown, self._follow(files[done], run, batches, advance, done))
         if not caveats:
             raise NothingPlayedError
-        for caveat in caveats:
-            say(caveat)
+        for line in *self.hearts.closing_lines(), *caveats:
+            say(line)
         if self.failures and len(files) > 1:  # Their own lines may have scrolled away.
             say(f"{self.failures} error(s) above, in {len(files)} files")
 
@@ -109,7 +110,7 @@ class BatchReplay:
             partly = f" (the first {totals.duration_s:g} s were analysed)" * bool(totals.duration_s)
             self._fail(f"{error}{partly}")
             return
-        for line in summary_lines(run, totals):
+        for line in *summary_lines(totals), *self.hearts.add(file, run, totals):
             say(f"{file}: {line}")
 
     def _plot(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from edge_runtime.bundle import SHIPPED_FOLDER, shipped_bundle
 from edge_runtime.detectors.heart.clip import HeartSpec, Reading
-from edge_runtime.detectors.heart.finding import CAVEAT, GRADES, UNCLEAR, murmur_finding, too_short
+from edge_runtime.detectors.heart.finding import CAVEAT, GRADES, UNCLEAR, judge_person, too_short
 from edge_runtime.detectors.heart.rhythm import Rhythm, find_rhythm
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.records import ModelSummary
@@ -142,26 +142,70 @@ def test_a_network_of_another_shape_is_refused():
         spec.check_shapes(other.input_shape, other.output_shape)
 
 
+def summary(**figures):
+    return ModelSummary(name="m", task="heart", kinds=GRADES, simulated=False, figures=figures)
+
+
+QUIET, LOUD = {("heart_normal", 0.95): 3, (UNCLEAR, 0.9): 90}, {("murmur_loud", 0.95): 2}
+
+
 @pytest.mark.parametrize(
-    ("counts", "raised", "headline"),
+    ("sites", "raised", "headline"),
     [
-        ((5, 3, 2, 90), False, "No murmur heard"),
-        ((4, 4, 2, 90), True, "Murmur heard"),
-        ((0, 2, 0, 90), None, "Too few clear heart clips to judge"),
-        ((0, 0, 0, 0), None, "Too few clear heart clips to judge"),
+        ([QUIET, QUIET], False, "No murmur heard"),
+        ([QUIET, QUIET, QUIET, LOUD], True, "Murmur heard"),
+        ([QUIET, {("murmur_soft", 0.55): 40}], False, "No murmur heard"),
+        ([QUIET, {("murmur_soft", 0.9): 1}], False, "No murmur heard"),
+        ([QUIET, {("murmur_soft", 0.9): 3}], True, "Murmur heard"),
+        (
+            [{("murmur_loud", 1.0): 1, (UNCLEAR, 1.0): 9}],
+            None,
+            "Too few clear heart clips to judge",
+        ),
+        ([{}], None, "Too few clear heart clips to judge"),
     ],
 )
-def test_a_murmur_is_raised_only_past_the_threshold_share_of_clear_clips(counts, raised, headline):
-    figures = {"murmur_share_threshold": 0.5}
-    model = ModelSummary(name="m", task="heart", kinds=GRADES, simulated=False, figures=figures)
-    finding = murmur_finding(dict(zip((*GRADES, UNCLEAR), counts, strict=True)), model)
+def test_a_person_is_judged_by_the_scores_at_their_worst_site(sites, raised, headline):
+    finding = judge_person(
+        dict(zip("abcd", sites, strict=False)), summary(murmur_site_threshold=0.8)
+    )
     assert (finding.raised, finding.headline) == (raised, headline)
+    assert raised is None or sites == [QUIET, QUIET] or finding.site == "abcd"[len(sites) - 1]
     assert CAVEAT in finding.text
     assert "normal" not in finding.text
 
 
+def test_a_model_with_a_threshold_for_shares_has_it_applied_to_each_site():
+    model = summary(murmur_share_threshold=0.8)
+    assert judge_person({"a": QUIET, "b": {("murmur_soft", 0.5): 2}}, model).raised is True
+    assert judge_person({"a": QUIET | LOUD}, model).raised is False
+    assert judge_person({"a": QUIET}, summary()).raised is None
+
+
+@pytest.mark.parametrize("grouping", ["prefix", "folder", "table"])
+def test_replay_judges_a_persons_files_together(somasound, tmp_path, grouping):
+    files = {"ann/Ann_1": 0, "ann/ann_2": 0.02, "bo/bo_1": 0, "bo/bo_2": 0}
+    for seed, (name, murmur) in enumerate(files.items()):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        audio = chest(20, murmur=murmur, seed=0 if murmur else seed + 10)
+        soundfile.write(tmp_path / f"{name}.wav", audio, RATE_HZ)
+    options = ["--person-from", grouping]
+    if grouping == "table":
+        assert (
+            "4 files were each judged alone"
+            in somasound("replay", tmp_path, "--task", "heart").stderr
+        )
+        rows = [f"{name}.wav,{name.partition('/')[0]}" for name in files]
+        (tmp_path / "People.csv").write_text("\n".join(["file,person", *rows]))
+        options = []
+    said = somasound("replay", tmp_path, "--task", "heart", *options).stderr
+    assert f"person ann: Murmur heard: at {tmp_path / 'ann/ann_2.wav'}" in said
+    assert "person bo: No murmur heard" in said
+    assert "Too few" not in said
+
+
 def test_the_shipped_model_is_small_and_says_what_it_learned_from():
-    summary = shipped_bundle("heart").summary
+    shipped = shipped_bundle("heart").summary
     assert (SHIPPED_FOLDER / "heart.soma").stat().st_size < 500_000
-    assert summary.limits[0] == f"{CAVEAT}: it learned from children's stethoscope recordings."
-    assert murmur_finding({"murmur_loud": 10}, summary).raised
+    assert shipped.limits[0].startswith(CAVEAT)
+    assert judge_person({"chest": {("murmur_loud", 0.95): 10}}, shipped).raised

@@ -1,7 +1,6 @@
 """A folder of recordings and label files, as manifest entries."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from edge_runtime.errors import SomasoundError
+from edge_runtime.people import person_in_path
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording
 from toolchain.datasets import circor
@@ -17,7 +17,7 @@ from toolchain.datasets.label_files import LabelRow, read_labels
 from toolchain.datasets.labels import Label
 from toolchain.datasets.manifest import Entry, Split, check_entries
 from toolchain.datasets.matching import PEOPLE_TABLE, RecordingIndex, Warn, find_labels
-from toolchain.datasets.people import PeopleTable, person_id
+from toolchain.datasets.people import PeopleTable
 from toolchain.datasets.reviewed import REVIEWED, is_mark, reviewed_path, reviewers_of
 from toolchain.datasets.rules import LabelRules
 from toolchain.datasets.splits import split_by_person
@@ -173,7 +173,7 @@ def _entries(
             warn(f"{audio}: left out, as it has no labels (an empty label file means no events)")
             continue
         try:
-            person = _person_in_path(audio.relative_to(folder), options.person_from)
+            person = person_in_path(audio.relative_to(folder), options.person_from)
             entries += _channels(audio, labels.get(audio), person, people, options, warn)
         except SomasoundError as error:
             problems.append(str(error))
@@ -230,19 +230,6 @@ def _channels(
         }
         entries.append(Entry.model_validate(fields | people.about(audio, channel, person)))
     return entries
-
-
-def _person_in_path(below: Path, rule: str | None) -> str | None:
-    match rule:
-        case "folder" if len(below.parts) > 1:
-            return person_id(below.parts[0])
-        case "folder":
-            raise SomasoundError(f"{below} is in no person's folder; move it into one")
-        case "prefix":
-            return person_id(re.split(r"[_ .-]", below.name)[0]) or None
-        case "file":
-            return person_id(below.with_suffix("").as_posix())
-    return None
 
 
 def _any_case(name: str) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from edge_runtime.errors import SomasoundError
+from edge_runtime.people import person_id
 from toolchain.datasets.label_files import FILE_HEADINGS, channel_of
 from toolchain.datasets.matching import RecordingIndex, Warn
-from toolchain.datasets.names import folded, normal_name
+from toolchain.datasets.names import normal_name
 from toolchain.datasets.tables import Record, read_rows, records_under_header
 
 _COLUMNS = {
@@ -72,11 +73,6 @@ class PeopleTable:
                         f" ({agreed[name]} and {value}); keep one"
                     )
         return agreed
-
-
-def person_id(text: str) -> str:
-    """P01 and p01 must be one person, or they could land in two splits."""
-    return " ".join(folded(text).split())
 
 
 def _records(path: Path) -> list[Record]:
