@@ -14,7 +14,8 @@ def write(runs: Iterable[RunRecords], stream: TextIO) -> None:
     cell = cache(text_cell)
     for each, place in on_one_timeline(runs):
         # Audacity saves all its label tracks as one list, so the text keeps the channel.
-        channels = [f" ch{n + 1}" * (len(each.run.sites) > 1) for n in range(len(each.run.sites))]
+        several = len(each.run.sites) > 1
+        channels = [f" ch{n + 1}" if several else "" for n in range(len(each.run.sites))]
         for record in each.records():
             if isinstance(record, Event):
                 channel, kind, start, end = record[:4]

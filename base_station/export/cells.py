@@ -1,10 +1,7 @@
-"""Values as the cells of a table.
-
-A month holds millions of rows, so each writer makes the text that repeats once, and fills in the
-numbers with an f-string. The csv and json modules take three to six times as long.
-"""
+"""Values as the cells of a table, which stay text in a spreadsheet."""
 
 from functools import cache
+from typing import Any
 
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.records import channels_in
@@ -13,8 +10,8 @@ _FORMULA_SIGNS = ("=", "+", "-", "@")
 _SPLITTERS = frozenset(',;"\t\r\n')  # Spreadsheets split at more than a file's own separator.
 
 
-def seconds(sample: int) -> float:
-    """To four decimals, in half the time that `round` takes."""
+def seconds(sample: Any) -> Any:
+    """Of one sample or of an array, to four decimals."""
     return (sample * 10_000 + RATE_HZ // 2) // RATE_HZ / 10_000
 
 

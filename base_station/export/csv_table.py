@@ -1,90 +1,108 @@
 """CSV: a row for each event, or for each stretch of listening time."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TextIO
+from typing import Any, TextIO
 
 from base_station.export.cells import channels_cell, path_cell, quoted, seconds, text_cell
 from base_station.export.run_records import RunRecords, iso
+from base_station.export.tables import (
+    Table,
+    event_fields,
+    once_for_each_model,
+    times,
+    write_delimited,
+    write_rows,
+)
+from base_station.store.columns import EventColumns
 from base_station.wording import trained_on
-from edge_runtime.log.records import Coverage, Event, Mark, channels_in
+from edge_runtime.log.records import Coverage, Mark, channels_in
 
-_EVENT_COLUMNS = (
+_FIRST_COLUMNS = (
     *("file", "channel", "kind", "onset_s", "offset_s", "score"),
     *("site", "level_dbfs", "peak_hz", "rate_bpm", "also_heard_on"),
-    *("model", "model_id", "trained_on", "model_limits", "prominence_db"),
+    *("model", "model_id", "trained_on", "model_limits"),
 )
-_COVERAGE_COLUMNS = ("file", "channel", "state", "onset_s", "offset_s", "site")
 _BELT_COLUMNS = ("wearer", "run", "time", "not_before", "not_after")
-
-_Ending = Callable[[int], str]  # of the row that starts at a sample
+_LAST_COLUMNS = ("prominence_db",)  # New ones go here, since programs may count columns.
+_COVERAGE_COLUMNS = ("file", "channel", "state", "onset_s", "offset_s", "site")
+EVENT_COLUMNS = (*_FIRST_COLUMNS, *_BELT_COLUMNS, *_LAST_COLUMNS)
 
 
 def write_events(runs: Iterable[RunRecords], stream: TextIO) -> None:
-    _write(runs, stream, _EVENT_COLUMNS, partial(_event_rows, explained=set()))
+    names, runs = _begin(runs, EVENT_COLUMNS, stream)
+    explained: set[str] = set()
+    for each in runs:
+        of_run = _run_cells(each)
+        for record in each.columns():
+            if isinstance(record, EventColumns):
+                cells = of_run | _event_cells(each, record, explained)
+                table = Table(len(record.channel), {name: cells[name] for name in names})
+                write_delimited(table, ",", stream)
+            elif isinstance(record, Mark):
+                cells = of_run | _time_cells(each, record.sample, record.sample)
+                cells["kind"] = _cell(record.kind)
+                write_rows([map(cells.get, names)], ",", stream)
 
 
 def write_coverage(runs: Iterable[RunRecords], stream: TextIO) -> None:
-    _write(runs, stream, _COVERAGE_COLUMNS, _coverage_rows)
+    names, runs = _begin(runs, (*_COVERAGE_COLUMNS, *_BELT_COLUMNS), stream)
+    for each in runs:
+        write_rows((map(cells.get, names) for cells in _coverage_cells(each)), ",", stream)
 
 
-def _write(
-    runs: Iterable[RunRecords],
-    stream: TextIO,
-    columns: tuple[str, ...],
-    rows: Callable[[RunRecords, _Ending], Iterator[str]],
-) -> None:
+def _begin(
+    runs: Iterable[RunRecords], names: Iterable[str], stream: TextIO
+) -> tuple[list[str], Iterator[RunRecords]]:
+    """Write the header, which has a belt's columns only if the first run is a belt's."""
     runs = iter(runs)
     first = next(runs, None)
     from_belt = first is not None and bool(first.name)
-    stream.write(",".join(columns + _BELT_COLUMNS if from_belt else columns) + "\n")
-    for each in chain([first] if first else [], runs):
-        stream.writelines(rows(each, _belt_ending(each) if from_belt else lambda _: "\n"))
+    names = [name for name in names if from_belt or name not in _BELT_COLUMNS]
+    write_rows([names], ",", stream)
+    return names, chain([first] if first else [], runs)
 
 
-def _belt_ending(each: RunRecords) -> _Ending:
-    origin = f",{_cell(each.run.wearer)},{each.name},"
-    if clock := each.clock:
-        return lambda sample: f"{origin}{clock.iso(sample)},,\n"
-    undated = f"{origin},{iso(each.earliest) or ''},{iso(each.latest) or ''}\n"
-    return lambda _: undated
-
-
-def _event_rows(each: RunRecords, ending: _Ending, explained: set[str]) -> Iterator[str]:
-    file, cell = quoted(path_cell(each.run.recording or "")), cache(_cell)
-    sites = [cell(site) for site in each.run.sites]
-    models = {
-        model_id: f"{cell(model.name)},{cell(model_id)},{trained_on(model)}"
-        for model_id, model in each.run.models.items()
+def _run_cells(each: RunRecords) -> dict[str, Any]:
+    return {
+        "file": quoted(path_cell(each.run.recording or "")),
+        "wearer": _cell(each.run.wearer),
+        "run": _cell(each.name),
+        "not_before": iso(each.earliest),
+        "not_after": iso(each.latest),
     }
+
+
+def _time_cells(each: RunRecords, start: int, end: int) -> dict[str, Any]:
+    time = each.clock.iso(start) if each.clock else None
+    return {"onset_s": seconds(start), "offset_s": seconds(end), "time": time}
+
+
+def _event_cells(each: RunRecords, events: EventColumns, explained: set[str]) -> dict[str, Any]:
+    fields, models = event_fields(each, events), each.run.models
+    return fields | {
+        "kind": events.kind.map(_cell),
+        "site": fields["site"].map(_cell),
+        "also_heard_on": fields["also_heard_on"].map(channels_cell),
+        "model": events.model.map(lambda model: _cell(models[model].name)),
+        "model_id": events.model.map(_cell),
+        "trained_on": events.model.map(lambda model: trained_on(models[model])),
+        "model_limits": once_for_each_model(
+            events.model, lambda model: _cell(" ".join(models[model].limits)), explained
+        ),
+        "time": times(each, events.start_sample),
+    }
+
+
+def _coverage_cells(each: RunRecords) -> Iterator[dict[str, Any]]:
+    of_run, sites = _run_cells(each), [_cell(site) for site in each.run.sites]
     for record in each.records():
-        if isinstance(record, Event):
-            channel, kind, start, end, score, level, peak, model, also_on, rate, prominence = record
-            limits = ""
-            if model not in explained:  # On every row they would be most of the file.
-                explained.add(model)
-                limits = cell(" ".join(each.run.models[model].limits))
-            yield (
-                f"{file},{channel},{cell(kind)},{seconds(start)},{seconds(end)},{score},"
-                f"{sites[channel - 1]},{level},{peak},{rate or ''},{channels_cell(also_on)},"
-                f"{models[model]},{limits},"
-                f"{'' if prominence is None else prominence}{ending(start)}"
-            )
-        elif isinstance(record, Mark):
-            at_s, empty = seconds(record.sample), "," * (len(_EVENT_COLUMNS) - 5)
-            yield f"{file},,{cell(record.kind)},{at_s},{at_s}{empty}{ending(record.sample)}"
-
-
-def _coverage_rows(each: RunRecords, ending: _Ending) -> Iterator[str]:
-    file = quoted(path_cell(each.run.recording or ""))
-    for record in each.records_with_joined_coverage():
         if isinstance(record, Coverage):
-            mask, state, start, end = record
-            span, last = f"{_cell(state)},{seconds(start)},{seconds(end)}", ending(start)
-            for channel in channels_in(mask):
+            cells = of_run | _time_cells(each, record.start_sample, record.end_sample)
+            cells["state"] = _cell(record.state)
+            for channel in channels_in(record.channel_mask):
                 if each.run.tasks[channel - 1]:
-                    yield f"{file},{channel},{span},{_cell(each.run.sites[channel - 1])}{last}"
+                    yield cells | {"channel": channel, "site": sites[channel - 1]}
 
 
 def _cell(text: str) -> str:

@@ -51,7 +51,7 @@ def _annotations(runs: Iterable[RunRecords]) -> Iterator[_Annotation]:
                 said.add(note)
                 for line in textwrap.wrap(note, _MAX_TEXT_CHARACTERS):
                     yield place(0), place(0), one_line(line)
-        for record in each.records_with_joined_coverage():
+        for record in each.records():
             if isinstance(record, Event):
                 text = f"{in_words(record.kind)} ch{record.channel}"
                 if record.rate_bpm:

@@ -9,13 +9,15 @@ from functools import cache, partial
 from typing import Any, TextIO
 
 from base_station.export.cells import channels_cell, seconds
-from base_station.export.json_lines import encode
+from base_station.export.tables import encode_json
 from base_station.export.run_records import RunRecords
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat, trained_on
 from edge_runtime.log.records import Coverage, Event, Mark, ModelSummary
 
 _SYSTEM = "urn:somasound:1"
 _UCUM = "http://unitsofmeasure.org"
+
+_IDENTIFYING_FIELDS = 10  # of a record. Later ones must not change its address.
 
 _Json = dict[str, Any]
 # Entries that differ only in these places are encoded once. Users' text cannot hold the mark: it is
@@ -38,7 +40,7 @@ def _entries(runs: Iterable[RunRecords]) -> Iterator[str]:
         for model_id, model in each.run.models.items():
             if model_id not in described:
                 described.add(model_id)
-                yield encode({"fullUrl": _url(model_id), "resource": _device(model_id, model)})
+                yield encode_json({"fullUrl": _url(model_id), "resource": _device(model_id, model)})
         yield from _observations(each)
 
 
@@ -46,11 +48,12 @@ def _observations(each: RunRecords) -> Iterator[str]:
     event, coverage, mark = (cache(partial(form, each)) for form in (_event, _coverage, _form))
     identity, clock = f"{each.run.boot_id} {each.run.monotonic_start_ns} {each.title}", each.clock
     values: tuple[object, ...]
-    for record in each.records_with_joined_coverage():
+    for record in each.records():
         if isinstance(record, Event):
-            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, _ = record
-            form = event(kind, channel, model_id, bool(rate_bpm))
-            values = (score, peak_hz, rate_bpm) if rate_bpm else (score, peak_hz)
+            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, prominence_db = record
+            form = event(kind, channel, model_id, rate_bpm is not None, prominence_db is not None)
+            known = (value for value in (rate_bpm, prominence_db) if value is not None)
+            values = (score, peak_hz, *known)
         elif isinstance(record, Coverage):
             mask, state, start, end = record
             form, values = coverage(mask, state), ()
@@ -60,7 +63,7 @@ def _observations(each: RunRecords) -> Iterator[str]:
             continue
         when = (f'"{clock.iso(start)}"', f'"{clock.iso(end)}"') if clock else (seconds(start),)
         # The same record gets the same address in every export, so importers can tell.
-        url = _url(f"{identity} {tuple(record)}")
+        url = _url(f"{identity} {record[:_IDENTIFYING_FIELDS]}")
         yield form % (f'"{url}"', *when, seconds(end - start), *values)
 
 
@@ -86,16 +89,19 @@ def _shared_by_observations(each: RunRecords) -> _Json:
     return shared
 
 
-def _event(each: RunRecords, kind: str, channel: int, model_id: str, has_rate: bool) -> str:
+def _event(each: RunRecords, kind: str, channel: int, model_id: str, has_rate: bool, has_prominence: bool) -> str:
     model, site = each.run.models[model_id], each.run.sites[channel - 1]
     display = f"{model.name}, trained on {trained_on(model)}"
+    quantities = [_quantity("score", "1"), _quantity("peak_frequency", "Hz")]
+    if has_rate:
+        quantities.append(_quantity("heart_rate", "/min"))
+    if has_prominence:
+        quantities.append(_quantity("prominence", "dB"))
     return _form(
         each,
         kind,
         _component("channel", valueInteger=channel),
-        _quantity("score", "1"),
-        _quantity("peak_frequency", "Hz"),
-        *[_quantity("heart_rate", "/min")] * has_rate,
+        *quantities,
         **({"bodySite": {"text": in_words(site)}} if site else {}),
         device={"reference": _url(model_id), "display": display},
     )
@@ -116,7 +122,7 @@ def _form(each: RunRecords, code: str, *components: _Json, **fields: _Json) -> s
         "component": [*onset, _quantity("duration", "s"), *components],
         **fields,
     }
-    entry = encode({"fullUrl": _SLOT, "resource": _shared_by_observations(each) | own})
+    entry = encode_json({"fullUrl": _SLOT, "resource": _shared_by_observations(each) | own})
     return entry.replace("%", "%%").replace(f'"{_SLOT}"', "%s")
 
 

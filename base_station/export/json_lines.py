@@ -1,23 +1,30 @@
 """JSON Lines: everything that a log holds, with each run ahead of its records."""
 
-import json
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable
 from typing import Any, TextIO
 
 from base_station.export.cells import seconds
 from base_station.export.run_records import RunRecords, iso
-from edge_runtime.log.records import Coverage, Event, Mark, channels_in
+from base_station.export.tables import Table, encode_json, event_fields, times, write_json_lines
+from base_station.store.columns import EventColumns
+from edge_runtime.log.records import Coverage, Mark, channels_in
 
 FORMAT_VERSION = 1
-
-encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def write(runs: Iterable[RunRecords], stream: TextIO) -> None:
     for each in runs:
-        stream.write(encode(_run(each)) + "\n")
-        stream.writelines(_lines(each))
+        stream.write(encode_json(_run(each)) + "\n")
+        for record in each.columns():
+            if isinstance(record, EventColumns):
+                write_json_lines(_events(each, record), stream)
+            elif isinstance(record, Coverage):
+                line = _timed("coverage", each, record.start_sample, record.end_sample)
+                line |= {"channels": channels_in(record.channel_mask), "state": record.state}
+                stream.write(encode_json(line) + "\n")
+            elif isinstance(record, Mark):
+                line = _timed("mark", each, record.sample, record.sample) | {"kind": record.kind}
+                stream.write(encode_json(line) + "\n")
 
 
 def _run(each: RunRecords) -> dict[str, Any]:
@@ -33,30 +40,18 @@ def _run(each: RunRecords) -> dict[str, Any]:
     }
 
 
-def _lines(each: RunRecords) -> Iterator[str]:
-    text, channels = cache(encode), cache(lambda mask: encode(channels_in(mask)))
-    run, sites, clock = text(each.title), [text(site) for site in each.run.sites], each.clock
+def _timed(kind: str, each: RunRecords, start: int, end: int) -> dict[str, Any]:
+    return {
+        "type": kind,
+        "run": each.title,
+        "time": each.clock and each.clock.iso(start),
+        "onset_s": seconds(start),
+        "offset_s": seconds(end),
+    }
 
-    def timed(start: int, end: int) -> str:
-        time = f'"{clock.iso(start)}"' if clock else "null"
-        return f'"run":{run},"time":{time},"onset_s":{seconds(start)},"offset_s":{seconds(end)}'
 
-    for record in each.records_with_joined_coverage():
-        if isinstance(record, Event):
-            channel, kind, start, end, score, level, peak, model, also_on, rate, prominence = record
-            yield (
-                f'{{"type":"event",{timed(start, end)},"channel":{channel},'
-                f'"site":{sites[channel - 1]},"kind":{text(kind)},"score":{score},'
-                f'"level_dbfs":{level},"peak_hz":{peak},"rate_bpm":{rate or "null"},'
-                f'"prominence_db":{"null" if prominence is None else prominence},'
-                f'"also_heard_on":{channels(also_on)},"model_id":{text(model)}}}\n'
-            )
-        elif isinstance(record, Coverage):
-            mask, state, start, end = record
-            yield (
-                f'{{"type":"coverage",{timed(start, end)},'
-                f'"channels":{channels(mask)},"state":{text(state)}}}\n'
-            )
-        elif isinstance(record, Mark):
-            kind, sample = record
-            yield f'{{"type":"mark",{timed(sample, sample)},"kind":{text(kind)}}}\n'
+def _events(each: RunRecords, events: EventColumns) -> Table:
+    fields = event_fields(each, events)
+    columns = {"type": "event", "run": each.title, "time": times(each, events.start_sample)}
+    columns |= fields | {"also_heard_on": fields["also_heard_on"].map(channels_in)}
+    return Table(len(events.channel), columns | {"model_id": events.model})

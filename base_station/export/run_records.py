@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain
+from itertools import groupby
 from typing import NamedTuple
 
 from base_station.export.wall_clock import WallClock
-from edge_runtime.log.records import Coverage, Record, Run
+from base_station.store.columns import EventColumns
+from edge_runtime.log.records import Coverage, Event, Record, Run
 
 
 class RunRecords(NamedTuple):
     run: Run
-    batches: Iterable[Iterable[Record]]
+    batches: Iterable[Iterable[Record] | EventColumns]
     name: str = ""  # tells a belt's runs apart; a replay is known by its file
     clock: WallClock | None = None  # where the run is dated
     earliest: datetime | None = None  # otherwise the run lies between these, as far as known
@@ -32,23 +33,41 @@ class RunRecords(NamedTuple):
         return f"{self.name} is undated: it starts not before {earliest}, not after {latest}"
 
     def records(self) -> Iterator[Record]:
-        return chain.from_iterable(self.batches)
+        """A log notes coverage every few seconds; readers get each unbroken stretch once."""
+        for batch in self._with_joined_coverage():
+            yield from batch.events() if isinstance(batch, EventColumns) else batch
 
-    def records_with_joined_coverage(self) -> Iterator[Record]:
-        """A log notes coverage every few seconds; readers want each unbroken stretch once."""
-        open_spans: dict[tuple[int, str], Coverage] = {}
-        for record in self.records():
-            if not isinstance(record, Coverage):
-                yield record
+    def columns(self) -> Iterator[EventColumns | Record]:
+        """Like `records`, but events that follow each other come together."""
+        for batch in self._with_joined_coverage():
+            if isinstance(batch, EventColumns):
+                yield batch
                 continue
-            key = (record.channel_mask, record.state)
-            before = open_spans.get(key)
-            if before and before.end_sample == record.start_sample:
-                record = Coverage(*key, before.start_sample, record.end_sample)
-            elif before:
-                yield before
-            open_spans[key] = record
-        yield from open_spans.values()
+            for _, alike in groupby(batch, type):
+                records = list(alike)
+                events = [each for each in records if isinstance(each, Event)]
+                yield from [EventColumns.of(events)] if events else records
+
+    def _with_joined_coverage(self) -> Iterator[list[Record] | EventColumns]:
+        open_spans: dict[tuple[int, str], Coverage] = {}
+        for batch in self.batches:
+            if isinstance(batch, EventColumns):
+                yield batch
+                continue
+            finished: list[Record] = []
+            for record in batch:
+                if not isinstance(record, Coverage):
+                    finished.append(record)
+                    continue
+                key = (record.channel_mask, record.state)
+                before = open_spans.get(key)
+                if before and before.end_sample == record.start_sample:
+                    record = Coverage(*key, before.start_sample, record.end_sample)
+                elif before:
+                    finished.append(before)
+                open_spans[key] = record
+            yield finished
+        yield list(open_spans.values())
 
 
 def iso(moment: datetime | None) -> str | None:

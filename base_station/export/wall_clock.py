@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from base_station.store.columns import Coded, Integers
 from edge_runtime.i2s import RATE_HZ
 
 _MINUTE_SAMPLES = 60 * RATE_HZ
+_SECONDS = [f"{second:02}." for second in range(60)]
+_MILLISECONDS = [f"{ms:03}" for ms in range(1000)]
 
 
 class WallClock:
@@ -33,6 +36,19 @@ class WallClock:
         minute, ms = divmod(self.utc_ms(sample), 60_000)
         before, after = self._around_seconds(minute)
         return f"{before}{ms / 1000:06.3f}{after}"
+
+    def all_utc_ms(self, samples: Integers) -> Integers:
+        minutes, rest = np.divmod(samples, _MINUTE_SAMPLES)
+        start_ms, end_ms = (1000 * self._utc_s((minutes + n) * _MINUTE_SAMPLES) for n in (0, 1))
+        return np.rint(start_ms + (end_ms - start_ms) / _MINUTE_SAMPLES * rest).astype(np.int64)
+
+    def iso_parts(self, samples: Integers) -> tuple[Coded, ...]:
+        """The texts which, put end to end, give `iso` of each sample."""
+        minutes, ms = np.divmod(self.all_utc_ms(samples), 60_000)
+        distinct, codes = np.unique(minutes, return_inverse=True)
+        before, after = zip(*map(self._text_of, distinct.tolist()), strict=True)
+        seconds = Coded(_SECONDS, ms // 1000), Coded(_MILLISECONDS, ms % 1000)
+        return Coded(before, codes), *seconds, Coded(after, codes)
 
     def _line_of(self, run_minute: int) -> tuple[float, float]:
         edges = np.array([run_minute, run_minute + 1]) * _MINUTE_SAMPLES
