@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from base_station.export import audacity, csv_table, edf, fhir, json_lines, raven
+from base_station.export import audacity, csv_table, edf, fhir, json_lines, parquet, raven
 from base_station.export.run_records import RunRecords
 from base_station.export.timeline import timeline_name
 from base_station.output import below_shared_folder, is_stream, private_draft, refuse_to_overwrite
@@ -22,6 +22,7 @@ class Format(NamedTuple):
     has_events: bool = True
     has_coverage: bool = True  # or needs it, for the length of a run
     one_timeline: bool = False  # so that several recordings need several files
+    names_wearers: bool = True  # so that one file can hold several
     binary: bool = False
     corrected_in_place: bool = False  # so that an existing file may hold hours of work
 
@@ -39,19 +40,32 @@ FORMATS = {
     ),
     "csv": Format(csv_table.write_events, ".csv", rb"file,channel,kind,", has_coverage=False),
     "jsonl": Format(json_lines.write, ".jsonl", rb'{"type":"run"'),
-    "raven": Format(raven.write, ".selections.txt", rb"Selection\t", corrected_in_place=True),
+    "raven": Format(
+        raven.write,
+        ".selections.txt",
+        rb"Selection\t",
+        names_wearers=False,
+        corrected_in_place=True,
+    ),
     "audacity": Format(
         audacity.write,
         ".txt",
         rb"[\d.]+\t",
         has_coverage=False,
         one_timeline=True,
+        names_wearers=False,
         corrected_in_place=True,
     ),
     "edf": Format(
-        edf.write, ".edf", rb"0 {7}.{80}Startdate \S+ X X somasound", one_timeline=True, binary=True
+        edf.write,
+        ".edf",
+        rb"0 {7}.{80}Startdate \S+ X X somasound",
+        one_timeline=True,
+        names_wearers=False,
+        binary=True,
     ),
     "fhir": Format(fhir.write, ".json", rb'{"resourceType":"Bundle"'),
+    "parquet": Format(parquet.write, ".parquet", rb"PAR1", has_coverage=False, binary=True),
 }
 
 

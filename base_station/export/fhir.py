@@ -9,8 +9,8 @@ from functools import cache, partial
 from typing import Any, TextIO
 
 from base_station.export.cells import channels_cell, seconds
-from base_station.export.tables import encode_json
 from base_station.export.run_records import RunRecords
+from base_station.export.tables import encode_json
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat, trained_on
 from edge_runtime.log.records import Coverage, Event, Mark, ModelSummary
 
@@ -50,7 +50,9 @@ def _observations(each: RunRecords) -> Iterator[str]:
     values: tuple[object, ...]
     for record in each.records():
         if isinstance(record, Event):
-            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, prominence_db = record
+            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, prominence_db = (
+                record
+            )
             form = event(kind, channel, model_id, rate_bpm is not None, prominence_db is not None)
             known = (value for value in (rate_bpm, prominence_db) if value is not None)
             values = (score, peak_hz, *known)
@@ -89,7 +91,9 @@ def _shared_by_observations(each: RunRecords) -> _Json:
     return shared
 
 
-def _event(each: RunRecords, kind: str, channel: int, model_id: str, has_rate: bool, has_prominence: bool) -> str:
+def _event(
+    each: RunRecords, kind: str, channel: int, model_id: str, has_rate: bool, has_prominence: bool
+) -> str:
     model, site = each.run.models[model_id], each.run.sites[channel - 1]
     display = f"{model.name}, trained on {trained_on(model)}"
     quantities = [_quantity("score", "1"), _quantity("peak_frequency", "Hz")]

@@ -1,7 +1,6 @@
 """Exporting from a station's store or an event log."""
 
-from bisect import insort
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,13 +10,14 @@ from base_station.export.run_records import RunRecords
 from base_station.export.timeline import timeline_name
 from base_station.export.wall_clock import WallClock
 from base_station.output import files_behind
+from base_station.store.columns import EventColumns, read_coverage, read_events, read_marks
 from base_station.store.reading import reading
 from base_station.store.selection import Excerpt, Selection, Wanted, select
 from base_station.store.store import Store
-from edge_runtime.log.records import Coverage, Event, Mark
+from edge_runtime.i2s import RATE_HZ
+from edge_runtime.log.records import Coverage, Mark
 
-_BATCH_EVENTS = 1000
-_IN_RANGE = "FROM records WHERE run = :run AND start_sample >= :first AND start_sample < :end"
+_BATCH_SAMPLES = 24 * 3600 * RATE_HZ
 
 
 def export_stored(
@@ -38,8 +38,8 @@ def export_stored(
 def _run_records(store: Store, selection: Selection, excerpt: Excerpt, form: Format) -> RunRecords:
     run, timing = excerpt.stored.run, excerpt.stored.timing
     batches = chain(
-        [_coverage(store, excerpt)] if form.has_coverage else (),
-        _moments(store, excerpt) if form.has_events else (),
+        _coverage(store, excerpt) if form.has_coverage else (),
+        _moments(store, excerpt, selection.min_prominence_db) if form.has_events else (),
     )
     if run.recording is not None:
         return RunRecords(run, batches)
@@ -49,34 +49,23 @@ def _run_records(store: Store, selection: Selection, excerpt: Excerpt, form: For
     return RunRecords(run, batches, excerpt.name, None, earliest, latest)
 
 
-def _moments(store: Store, excerpt: Excerpt) -> Iterator[list[Event | Mark]]:
+def _coverage(store: Store, excerpt: Excerpt) -> Iterator[list[Coverage]]:
+    yield read_coverage(store.db, excerpt)
+
+
+def _moments(
+    store: Store, excerpt: Excerpt, min_prominence_db: float | None
+) -> Iterator[EventColumns | list[Mark]]:
     """Events, with the few marks in their places among them."""
-    events = store.db.execute(
-        f"SELECT {', '.join(Event._fields)} {_IN_RANGE} AND type = 'event' ORDER BY start_sample",
-        excerpt.query_values,
-    )
-    marks = store.db.execute(
-        f"SELECT kind, start_sample {_IN_RANGE} AND type = 'mark' ORDER BY start_sample",
-        excerpt.query_values,
-    )
-    due = deque(map(Mark._make, marks))
-    while rows := events.fetchmany(_BATCH_EVENTS):
-        batch: list[Event | Mark] = list(map(Event._make, rows))
-        while due and due[0].sample < _start_sample(batch[-1]):
-            insort(batch, due.popleft(), key=_start_sample)
-        yield batch
-    yield list(due)
-
-
-def _start_sample(record: Event | Mark) -> int:
-    return record.start_sample if isinstance(record, Event) else record.sample
-
-
-def _coverage(store: Store, excerpt: Excerpt) -> Iterator[Coverage]:
-    rows = store.db.execute(
-        "SELECT channel, kind, max(start_sample, :first), min(end_sample, :end) FROM records"
-        " WHERE run = :run AND type = 'coverage' AND end_sample > :first AND start_sample < :end"
-        " ORDER BY start_sample",
-        excerpt.query_values,
-    )
-    yield from map(Coverage._make, rows)
+    for first in range(excerpt.first_sample, excerpt.end_sample, _BATCH_SAMPLES):
+        end = min(first + _BATCH_SAMPLES, excerpt.end_sample)
+        part = excerpt._replace(first_sample=first, end_sample=end)
+        events, done = EventColumns(**read_events(store.db, part, min_prominence_db)), 0
+        for mark in read_marks(store.db, part):
+            before = int(events.start_sample.searchsorted(mark.sample, "right"))
+            if before > done:
+                yield events.part(slice(done, before))
+            yield [mark]
+            done = before
+        if done < len(events.channel):
+            yield events.part(slice(done, None))

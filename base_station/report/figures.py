@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,8 @@ from base_station.report.hearing import ALL_TIME, Hearing, Microphone
 from base_station.report.meals import AroundMeals, Meal, around_meals, find_meals
 from base_station.report.periods import Period, Rate, median, period, rate
 from base_station.report.track import Track
-from base_station.store.selection import Selection, Wanted, select
+from base_station.store.selection import Selection
 from base_station.store.store import Store
-from edge_runtime.errors import SomasoundError
 from edge_runtime.log.records import ModelSummary
 from edge_runtime.spans import Seconds
 
@@ -139,12 +138,7 @@ def _margins(store: Store, selection: Selection) -> Iterator[Hearing]:
     ):
         if not math.isfinite(span[0]):
             continue
-        try:
-            since, until = (datetime.fromtimestamp(at_s, UTC).isoformat() for at_s in span)
-            wanted = Wanted(selection.wearer, since, until, "UTC", selection.min_prominence_db)
-            margin = select(store, wanted)
-        except (SomasoundError, ValueError):
-            continue  # Nothing was recorded there, or the calendar ends there.
+        margin = selection.of_range(*span)
         dated = [each for each in margin.excerpts if each.dated]
         yield Hearing(store, replace(margin, excerpts=dated), counted=True)
 

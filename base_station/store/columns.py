@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from base_station.store.selection import Excerpt
-from edge_runtime.log.records import USABLE, Coverage, Event
+from edge_runtime.log.records import USABLE, Coverage, Event, Mark
 from edge_runtime.spans import joined
 
 Integers = NDArray[np.int64]
@@ -22,7 +22,13 @@ _CHARACTER_BITS = 20
 _SAMPLE_COLUMNS = ("start_sample", "end_sample")  # These take two characters.
 _SQL = {"score": "score * 100 + 0.5"}  # Scores are logged in hundredths.
 _SIGNED_OR_NULL = ("level_dbfs", "rate_bpm", "prominence_db")
-_COMMON_STATES = (USABLE, "off_skin", "too_noisy", "paused", "clipped")  # Others take a second pass.
+_COMMON_STATES = (
+    USABLE,
+    "off_skin",
+    "too_noisy",
+    "paused",
+    "clipped",
+)  # Others take a second pass.
 _EVENTS_IN_RANGE = (
     "run = :run AND type = 'event' AND start_sample >= :first AND start_sample < :end"
     " AND (:least IS NULL OR coalesce(prominence_db >= :least, 1))"
@@ -118,6 +124,15 @@ def read_coverage(db: sqlite3.Connection, excerpt: Excerpt) -> list[Coverage]:
             stretches = joined(spans[in_state & (rows["channel"] == mask)]).astype(int)
             found += [Coverage(mask, state, *stretch) for stretch in stretches.tolist()]
     return sorted(found, key=lambda stretch: stretch.start_sample)
+
+
+def read_marks(db: sqlite3.Connection, excerpt: Excerpt) -> list[Mark]:
+    rows = db.execute(
+        "SELECT kind, start_sample FROM records WHERE run = :run AND type = 'mark'"
+        " AND start_sample >= :first AND start_sample < :end ORDER BY start_sample",
+        excerpt.query_values,
+    )
+    return list(map(Mark._make, rows))
 
 
 def _read(

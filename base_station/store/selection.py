@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -61,6 +62,12 @@ class Selection:
     end_s: float
     excerpts: list[Excerpt]  # dated ones first, in time order
     min_prominence_db: float | None = None
+    all_runs: Sequence[StoredRun] = ()  # of the wearer, in the range or not
+
+    def of_range(self, start_s: float, end_s: float) -> "Selection":
+        """The same wearer in another range, which may hold nothing."""
+        excerpts = _excerpts(self.all_runs, start_s, end_s)
+        return replace(self, start_s=start_s, end_s=end_s, excerpts=excerpts)
 
     @cached_property
     def dated_times_s(self) -> list[float]:
@@ -81,7 +88,22 @@ class Selection:
         return None if utc_s is None else datetime.fromtimestamp(utc_s, self.zone)
 
 
+class NothingInRange(SomasoundError):
+    """A mistake for one wearer, but usual for some among many."""
+
+
 def select(store: Store, wanted: Wanted) -> Selection:
+    zone, start_s, end_s = asked_range(wanted)
+    wearer = choose_wearer(store.wearers(), store.deleted_wearers(), wanted.wearer)
+    runs = [stored for stored in store.runs(wearer) if stored.end_sample]
+    excerpts = _excerpts(runs, start_s, end_s)
+    if not any(each.surely_in_range or each.stored.timing.latest_utc_s for each in excerpts):
+        raise NothingInRange(_why_empty(runs, zone))
+    return Selection(wearer, zone, start_s, end_s, excerpts, wanted.min_prominence_db, runs)
+
+
+def asked_range(wanted: Wanted) -> tuple[ZoneInfo, float, float]:
+    """The zone, and the start and the end in UTC. Mistakes in the options are refused here."""
     zone = _zone(wanted.zone)
     start_s = -math.inf if wanted.since is None else _moment_s(wanted.since, zone, days_on=0)
     end_s = math.inf if wanted.until is None else _moment_s(wanted.until, zone, days_on=1)
@@ -89,13 +111,7 @@ def select(store: Store, wanted: Wanted) -> Selection:
         raise SomasoundError(f"--from {wanted.since} is not before --to {wanted.until}")
     if not math.isfinite(wanted.min_prominence_db or 0):
         raise SomasoundError("--min-prominence takes a number of decibels, such as 20")
-    wearer = _wearer(store, wanted.wearer)
-    runs = [stored for stored in store.runs(wearer) if stored.end_sample]
-    excerpts = [excerpt for run in runs if (excerpt := _excerpt(run, start_s, end_s))]
-    if not any(each.surely_in_range or each.stored.timing.latest_utc_s for each in excerpts):
-        raise SomasoundError(_why_empty(runs, zone))
-    excerpts.sort(key=lambda each: (not each.dated, each.stored.timing.start_utc_s or 0))
-    return Selection(wearer, zone, start_s, end_s, excerpts, wanted.min_prominence_db)
+    return zone, start_s, end_s
 
 
 def _zone(name: str | None) -> ZoneInfo:
@@ -122,12 +138,11 @@ def _moment_s(text: str, zone: ZoneInfo, days_on: int) -> float:
         ) from error
 
 
-def _wearer(store: Store, wanted: str | None) -> str:
-    known = store.wearers()
+def choose_wearer(known: list[str], deleted: Collection[str], wanted: str | None) -> str:
     choices = ", ".join(map(repr, known))
     if wanted in known:
         return str(wanted)
-    if wanted in store.deleted_wearers():
+    if wanted in deleted:
         raise SomasoundError(f"the data of wearer {wanted!r} was deleted")
     if not known:
         raise SomasoundError("nothing is recorded here yet; sync a belt, or replay with --log")
@@ -139,6 +154,11 @@ def _wearer(store: Store, wanted: str | None) -> str:
     return known[0]
 
 
+def _excerpts(runs: Sequence[StoredRun], start_s: float, end_s: float) -> list[Excerpt]:
+    excerpts = [excerpt for run in runs if (excerpt := _excerpt(run, start_s, end_s))]
+    return sorted(excerpts, key=lambda each: (not each.dated, each.stored.timing.start_utc_s or 0))
+
+
 def _excerpt(stored: StoredRun, start_s: float, end_s: float) -> Excerpt | None:
     timing, beyond = stored.timing, stored.end_sample + 1  # A mark may sit on the last sample.
     if timing.start_utc_s is None:
@@ -148,8 +168,7 @@ def _excerpt(stored: StoredRun, start_s: float, end_s: float) -> Excerpt | None:
         if latest <= start_s or earliest >= end_s:
             return None
         return Excerpt(stored, 0, beyond, start_s <= earliest and latest <= end_s)
-    last_s = timing.utc_s(stored.end_sample)
-    if last_s <= start_s or timing.start_utc_s >= end_s:
+    if timing.start_utc_s >= end_s or (last_s := timing.utc_s(stored.end_sample)) <= start_s:
         return None
     first = round(timing.sample_at(start_s)) if start_s > timing.start_utc_s else 0
     end = round(timing.sample_at(end_s)) if end_s < last_s else beyond

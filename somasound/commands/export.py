@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from somasound.commands import app
+from somasound.commands import MinProminence, app
 from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
 from somasound.commands.station_options import Station
 
@@ -18,6 +18,7 @@ def export(
     since: Since = None,
     until: Until = None,
     zone: Zone = None,
+    min_prominence: MinProminence = None,
     out: Annotated[
         Path | None, typer.Option(metavar="PATH", help="[default: standard output]")
     ] = None,
@@ -25,8 +26,8 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="csv, coverage (listening time as CSV), jsonl, audacity, raven, edf or fhir."
-            " [default: by the ending of --out, or csv]",
+            help="csv, coverage (listening time as CSV), parquet, jsonl, audacity, raven, edf or"
+            " fhir. [default: by the ending of --out, or csv]",
         ),
     ] = None,
 ) -> None:
@@ -35,6 +36,11 @@ def export(
     from base_station.store.selection import Wanted
     from edge_runtime.progress import say
 
-    export_stored(source_path(source, station), out, format, Wanted(wearer, since, until, zone))
+    export_stored(
+        source_path(source, station),
+        out,
+        format,
+        Wanted(wearer, since, until, zone, min_prominence),
+    )
     if out:
         say(f"wrote {out}")

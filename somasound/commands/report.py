@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from somasound.commands import JsonFlag, app
+from somasound.commands import JsonFlag, MinProminence, app
 from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
 from somasound.commands.station_options import Station
 
@@ -18,6 +18,7 @@ def report(
     since: Since = None,
     until: Until = None,
     zone: Zone = None,
+    min_prominence: MinProminence = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The page. [default: report.html; with --json, none]"),
@@ -32,7 +33,9 @@ def report(
     from edge_runtime.progress import say
 
     page = out or (None if json else Path("report.html"))
-    figures = write_report(source_path(source, station), page, Wanted(wearer, since, until, zone))
+    figures = write_report(
+        source_path(source, station), page, Wanted(wearer, since, until, zone, min_prominence)
+    )
     if json:
         print(TypeAdapter(Figures).dump_json(figures, indent=1).decode())
     if page:
