@@ -50,12 +50,9 @@ def _observations(each: RunRecords) -> Iterator[str]:
     values: tuple[object, ...]
     for record in each.records():
         if isinstance(record, Event):
-            channel, kind, start, end, score, _, peak_hz, model_id, _, rate_bpm, prominence_db = (
-                record
-            )
-            form = event(kind, channel, model_id, rate_bpm is not None, prominence_db is not None)
-            known = (value for value in (rate_bpm, prominence_db) if value is not None)
-            values = (score, peak_hz, *known)
+            channel, kind, start, end, score, _, peak_hz, model_id, _, rate, prominence = record
+            form = event(kind, channel, model_id, rate is not None, prominence is not None)
+            values = (score, peak_hz, *(each for each in (rate, prominence) if each is not None))
         elif isinstance(record, Coverage):
             mask, state, start, end = record
             form, values = coverage(mask, state), ()

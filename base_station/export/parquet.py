@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import polars
 
 FORMAT_VERSION = 1
-_PART_ROWS = 200_000
+_PART_ROWS, _MOST_PENDING = 200_000, 100
 
 
 def write(runs: Iterable[RunRecords], stream: BinaryIO) -> None:
@@ -38,6 +38,8 @@ def write(runs: Iterable[RunRecords], stream: BinaryIO) -> None:
             columns = {name: table.columns.get(name) for name in schema}
             pending.append(Table(table.rows, columns).frame().cast(schema))
             rows += table.rows
+            if len(pending) > _MOST_PENDING:  # A replay yields a few rows at a time.
+                pending[1:] = [polars.concat(pending, rechunk=True)]
             if rows >= _PART_ROWS * (len(parts) + 1):
                 set_aside()
         set_aside()

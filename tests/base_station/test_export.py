@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 import tracemalloc
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,15 +16,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from base_station.export import FORMATS, RunRecords, export
+from base_station.export import FORMATS, RunRecords, export, tables
 from base_station.export.stored import export_stored
 from base_station.export.wall_clock import WallClock
-from base_station.store.selection import Wanted
+from base_station.store.columns import EventColumns, read_events
+from base_station.store.selection import Wanted, select
 from base_station.store.store import Store
+from base_station.store.timing import Anchor
 from benchmarks.diary import MODELS, Fault, describe, simulate_run, sync
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Coverage, Event
+from edge_runtime.log.records import Coverage, Event, Mark, to_row
 from toolchain.datasets.manifest import read_manifest
 
 RATE = 48_000
@@ -165,6 +168,80 @@ def test_the_models_limits_travel(exported, name):
     content = exported(f"out{FORMATS[name].suffix}").read_bytes()
     assert all(model.limits[0].encode() in content for model in MODELS.values())
     assert b"simulated" in content
+
+
+def varied(name="a;b"):
+    """A run with a value of every sort in every column, and a mark among the events."""
+    models = {"bowel-id": MODELS["bowel-id"].model_copy(update={"name": name})}
+    run = describe("boot", "ann").model_copy(update={"models": models, "sites": (name,) * 8})
+    events = [
+        Event(1 + n % 8, name, n * 71_234_567, n * 71_234_567 + 5 + n**4, n / 100, -n, 55_290 + n,
+              "bowel-id", n % 5, n if n % 3 == 1 else None, n - 10 if n % 2 else None)
+        for n in range(101)
+    ]  # fmt: skip
+    return run, [*events[:50], Mark("meal", events[50].start_sample - 1), *events[50:]]
+
+
+@pytest.fixture
+def varied_station(tmp_path):
+    def make(name="a;b"):
+        run, records = varied(name)
+        with Store(tmp_path / "store.db") as store:
+            store.add("b", "l", [(n, 1, *to_row(r)) for n, r in enumerate([run, *records], 1)])
+            store.add_anchor("b", Anchor("boot", 0, round(START.timestamp()) * 10**9, 10**6))
+        return tmp_path
+
+    return make
+
+
+def test_columns_hold_exactly_what_was_stored(varied_station):
+    with Store(varied_station() / "store.db") as store:
+        (excerpt,) = select(store, IN_BERLIN).excerpts
+        events = EventColumns(**read_events(store.db, excerpt, None)).events()
+    assert events == [each for each in varied()[1] if isinstance(each, Event)]
+
+
+@pytest.mark.parametrize("text", ["a;b", '=é,"\t\\'])
+@pytest.mark.parametrize("name", ["csv", "jsonl", "raven"])
+def test_large_and_small_tables_are_written_alike(varied_station, monkeypatch, name, text):
+    station = varied_station(text)
+    export_stored(station, station / "small.x", name, IN_BERLIN)
+    monkeypatch.setattr(tables, "LARGE_ROWS", 1)
+    export_stored(station, station / "large.x", name, IN_BERLIN)
+    assert (station / "large.x").read_bytes() == (station / "small.x").read_bytes()
+
+
+def test_a_small_export_needs_no_polars(tmp_path, monkeypatch, varied_station):
+    monkeypatch.setitem(sys.modules, "polars", None)
+    export_stored(varied_station(), tmp_path / "out.csv", None, IN_BERLIN)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 103
+
+
+def test_prominence_comes_last_and_can_be_a_threshold(varied_station):
+    import polars
+
+    station, wanted = varied_station(), IN_BERLIN._replace(min_prominence_db=85)
+    for name in ("a.csv", "a.parquet", "a.selections.txt", "a.jsonl", "a.json"):
+        export_stored(station, station / name, None, wanted)
+    table = polars.read_csv(station / "a.csv")
+    assert table.columns[14:] == [
+        *("model_limits", "wearer", "run", "time", "not_before", "not_after", "prominence_db")
+    ]
+    typed = polars.read_parquet(station / "a.parquet")
+    assert typed.columns == table.columns
+    assert [time.timestamp() for time in typed["time"]] == [
+        datetime.fromisoformat(time).timestamp() for time in table["time"]
+    ]
+    assert typed["also_heard_on"].to_list()[:3] == [[], [2], [3]]
+    for column in (
+        table["prominence_db"],
+        typed["prominence_db"],
+        polars.read_csv(station / "a.selections.txt", separator="\t")["Prominence (dB)"],
+        polars.read_ndjson(station / "a.jsonl")["prominence_db"],
+    ):
+        assert column.drop_nulls().to_list() == [85, 87, 89]
+    assert len(table) == 51 + 3 + 1  # Those with no prominence stay, and so does the mark.
+    assert (station / "a.json").read_text().count('"code":"prominence"') == 3
 
 
 def test_an_undated_run_has_bounds_and_no_time(tmp_path):
@@ -313,16 +390,15 @@ def test_labels_of_several_files_and_channels_import_again(somasound, tmp_path, 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_writers_keep_no_records(tmp_path, name):
-    def batches():
-        for second in range(2000):
-            span = (second * RATE, second * RATE + 480)
-            yield [
-                Event(1, "bowel", *span, 0.9, -40, 250, "bowel-id"),
-                Coverage(1, "usable", *span),
-            ]
+    def batches(seconds):
+        for first in range(0, seconds, 40):
+            spans = [(second * RATE, second * RATE + 480) for second in range(first, first + 40)]
+            yield [Event(1, "bowel", *span, 0.9, -40, 250, "bowel-id") for span in spans]
+            yield [Coverage(1, "usable", *span) for span in spans]
 
+    export([replayed("a.wav")._replace(batches=batches(40))], tmp_path / "imports.x", name)
     tracemalloc.start()
-    export([replayed("a.wav")._replace(batches=batches())], tmp_path / "out.x", name)
+    export([replayed("a.wav")._replace(batches=batches(2000))], tmp_path / "out.x", name)
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak_bytes < 250_000  # Keeping the records would take twice this.
