@@ -76,7 +76,7 @@ def live(seconds: int = 60) -> None:
         )
         folder = new_belt(path / "belt")
         folder.config.write_text('device = "shirt"\n' + folder.config.read_text())
-        settings = {"ALSA_CONFIG_PATH": str(path / "alsa.conf"), "GPIOZERO_PIN_FACTORY": "mock"}
+        settings = {"ALSA_CONFIG_PATH": str(path / "alsa.conf")}
         command = [sys.executable, "-m", "somasound", "belt", "run", "--state", folder.path]
         with subprocess.Popen(command, env=os.environ | settings) as belt:
             try:

@@ -6,6 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -142,7 +143,8 @@ def load_bundle(path: str | Path) -> Bundle:
     try:
         with zipfile.ZipFile(path) as archive:
             bundle = _read(archive)
-        bundle.check_reference()
+        with suppress(ModuleNotFoundError):  # A station with no LiteRT leaves this to the belt.
+            bundle.check_reference()
     except SomasoundError as error:
         raise SomasoundError(f"{path}: {error}") from error
     except ValidationError as error:

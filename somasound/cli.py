@@ -45,7 +45,7 @@ def _user_message(error: Exception) -> str | None:
     """One line for a failure that the user can mend; None for a fault of ours."""
     import sqlite3
 
-    from edge_runtime.errors import SomasoundError
+    from edge_runtime.errors import SomasoundError, install_hint
 
     if isinstance(error, SomasoundError):
         return str(error)
@@ -56,7 +56,10 @@ def _user_message(error: Exception) -> str | None:
     if isinstance(error, sqlite3.DatabaseError):
         return f"the database failed: {error}"
     if isinstance(error, ModuleNotFoundError):
+        library = (error.name or "").partition(".")[0]
+        if library == "ai_edge_litert":
+            return "running a model needs LiteRT, which this computer lacks; use another computer"
         for extra, libraries in _EXTRAS.items():
-            if (error.name or "").partition(".")[0] in libraries:
-                return f"this needs {error.name}; in the checkout, run: pip install '.[{extra}]'"
+            if library in libraries:
+                return f"this needs {error.name}; {install_hint(extra)}"
     return None

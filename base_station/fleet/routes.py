@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from edge_runtime.errors import SomasoundError
+from edge_runtime.errors import SomasoundError, install_hint
 from firmware_bridge.client import Peer, Talk
 from firmware_bridge.errors import LinkDropped
 from firmware_bridge.links import Link, converse
@@ -60,7 +60,7 @@ class Search:
         if not (belt_ids and allowed):
             return []
         if not find_spec("bleak"):
-            self.bluetooth_problem = "in the checkout, run: pip install '.[bluetooth]'"
+            self.bluetooth_problem = install_hint("bluetooth")
             return []
         from firmware_bridge.links.central import open_bluetooth, scan
 

@@ -12,8 +12,8 @@ import numpy as np
 from edge_runtime import i2s
 from edge_runtime.belt.capture import capture_from_card, capture_from_file
 from edge_runtime.belt.folder import BeltFolder, bytes_in
+from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.microphone_checks import Finding, check_microphones, check_tap
-from edge_runtime.belt.panel import Panel
 from edge_runtime.belt.setup import Setup, load_setup, measure_load
 from edge_runtime.config import Config
 from edge_runtime.config.boards import BOARDS, Board
@@ -106,9 +106,8 @@ def check_storage(folder: BeltFolder, config: Config) -> Iterator[Finding]:
 
 
 def check_pins(config: Config) -> Iterator[Finding]:
-    with closing(Panel(config.pins)) as panel:
-        mend = "install python3-lgpio, and put the user in the gpio group"
-        yield Finding("pins", panel.problem or "ready", mend * bool(panel.problem))
+    with closing(HeaderPanel(config.pins)) as panel:
+        yield _failure("pins", panel.problem, "") if panel.problem else Finding("pins", "ready")
 
 
 def check_links(
@@ -144,7 +143,7 @@ def check_links(
         yield found("Bluetooth", le_only, "not limited to LE", again)
 
 
-def _failure(subject: str, error: Exception, fallback_mend: str) -> Finding:
+def _failure(subject: str, error: Exception | str, fallback_mend: str) -> Finding:
     cause, _, mend = str(error).partition("; ")
     return Finding(subject, cause, mend or fallback_mend)
 

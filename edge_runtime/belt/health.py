@@ -4,13 +4,13 @@ import logging
 import os
 import shutil
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from edge_runtime import clock
+from edge_runtime.belt.battery import hours_per_charge, read_gauge
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.files import replacing
 from edge_runtime.log.event_log import EventLog
@@ -35,6 +35,10 @@ class Status(BaseModel):
     faulty_channels: dict[int, str] = {}
     gaps: dict[str, int] = {}  # how many of each kind since the service started
     saving_audio: bool = False
+    take: str = ""  # the name of the take that is being written, even during a pause
+    sites: tuple[str, ...] = ()  # by channel
+    panel_problem: str = ""  # why the light and the button are dead
+    emulated: bool = False  # A recording stands in for the microphones.
 
 
 class Health(Status):
@@ -44,6 +48,9 @@ class Health(Status):
     log_bytes: int
     free_bytes: int
     corrupt_logs: int
+    battery_percent: int | None = None
+    battery_charging: bool = False
+    battery_hours: float | None = None  # that a full charge lasts
 
 
 class StatusWriter:
@@ -53,11 +60,15 @@ class StatusWriter:
         for draft in folder.path.glob(".status.*"):  # left by a service that was killed
             draft.unlink(missing_ok=True)
         self._written_ns = 0
+        if (last := _last_status(folder)).state != "stopped":
+            same_boot = last.boot_id == clock.boot_id()
+            _logger.warning(
+                "it was killed or it hung" if same_boot else "the power went off while it ran"
+            )
 
     def publish(self, status: Status) -> None:
         before, self._status, now_ns = self._status, status, clock.monotonic_ns()
-        if not before or (before.state, before.problem) != (status.state, status.problem):
-            _logger.info("%s%s", status.state, status.problem and f": {status.problem}")
+        _log_changes(before or Status(), status)
         if status != before or now_ns - self._written_ns > STATUS_INTERVAL_S * 1e9:
             stamp = {"boot_id": clock.boot_id(), "monotonic_ns": now_ns, "pid": os.getpid()}
             self._written_ns = 0
@@ -68,10 +79,7 @@ class StatusWriter:
 
 
 def read_status(folder: BeltFolder) -> Status:
-    try:
-        status = Status.model_validate_json(folder.status.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return Status()
+    status = _last_status(folder)
     age_s = (clock.monotonic_ns() - status.monotonic_ns) / 1e9
     killed = status.pid and Path("/proc/self").exists() and not Path(f"/proc/{status.pid}").exists()
     if status.boot_id != clock.boot_id() or age_s > 2 * STATUS_INTERVAL_S or killed:
@@ -80,6 +88,9 @@ def read_status(folder: BeltFolder) -> Status:
 
 
 def read_health(folder: BeltFolder, log: EventLog) -> Health:
+    from importlib.metadata import version
+
+    charge = read_gauge()
     return Health(
         **read_status(folder).model_dump(),
         software=version("somasound"),
@@ -88,4 +99,30 @@ def read_health(folder: BeltFolder, log: EventLog) -> Health:
         log_bytes=log.used_bytes,
         free_bytes=shutil.disk_usage(folder.path).free,
         corrupt_logs=len(list(folder.corrupt_logs.glob("*"))),
+        battery_percent=charge.percent if charge else None,
+        battery_charging=bool(charge and charge.on_charger),
+        battery_hours=hours_per_charge(folder),
     )
+
+
+def _last_status(folder: BeltFolder) -> Status:
+    try:
+        return Status.model_validate_json(folder.status.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return Status()
+
+
+def _log_changes(before: Status, status: Status) -> None:
+    """What is logged as a warning is kept among the recent errors."""
+    if (before.state, before.problem) != (status.state, status.problem):
+        if status.problem:
+            _logger.warning("%s: %s", status.state, status.problem)
+        elif status.state in ("overrun", "overloaded"):
+            _logger.warning("%s: some sound was lost", status.state)
+        else:
+            _logger.info("%s", status.state)
+    if status.panel_problem not in ("", before.panel_problem):
+        _logger.warning("%s", status.panel_problem)
+    for channel, fault in status.faulty_channels.items() - before.faulty_channels.items():
+        if fault not in ("off_skin", "too_noisy"):  # These are part of any day.
+            _logger.warning("microphone %d is %s", channel, fault)

@@ -9,21 +9,24 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from edge_runtime import clock, i2s
+from edge_runtime.belt.battery import BatteryWatch
 from edge_runtime.belt.current_setup import CurrentSetup
 from edge_runtime.belt.folder import BeltFolder
+from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.health import Status, StatusWriter
 from edge_runtime.belt.live_run import LiveRun
 from edge_runtime.belt.panel import Light, Panel
 from edge_runtime.belt.storage import AUDIO_SHARE
-from edge_runtime.belt.takes import TakeWriter, age_takes
+from edge_runtime.belt.take_writer import TakeWriter
+from edge_runtime.belt.takes import age_takes
 from edge_runtime.belt.watchdog import notify_systemd
-from edge_runtime.config import Config
+from edge_runtime.config import Config, Pins
 from edge_runtime.i2s import Gap
-from edge_runtime.sources.live import Capture
+from edge_runtime.sources.live import Capture, Captured
 
 LOW_BATTERY_EXIT = 75  # The unit powers the belt off on this status.
-_AGEING_S = 60
 _CHECK_FRAMES = i2s.RATE_HZ
+_CHORES_EVERY_S = 60
 
 _logger = logging.getLogger(__name__)
 
@@ -35,11 +38,13 @@ class Service:
         start_capture: Callable[[Config], Capture],
         config_file: Path | None = None,
         recording: str | None = None,  # the file that stands in for the microphones
+        open_panel: Callable[[Pins], Panel] = HeaderPanel,
     ) -> None:
-        self._folder, self._start_capture = folder, start_capture
+        self._folder, self._start_capture, self._open_panel = folder, start_capture, open_panel
         self._current, self._recording = CurrentSetup(folder, config_file), recording
+        self._battery = BatteryWatch(folder)
         self._gaps: Counter[str] = Counter()
-        self._aged_ns = clock.monotonic_ns()
+        self._chores_ns = clock.monotonic_ns()
         self._paused = False
         self._exit_status: int | None = None
 
@@ -63,90 +68,120 @@ class Service:
     def _listen(self) -> None:
         """One run. It ends on a stop, or when the wearer or the setup changes."""
         setup, wearer = self._current.setup, self._wearer()
-        run = LiveRun(self._folder, setup, wearer, self._recording, self._gaps)
-        takes = TakeWriter(self._folder, wearer, int(setup.config.quota_mb * 1e6 * AUDIO_SHARE))
-        with (
-            closing(Panel(setup.config.pins)) as panel,
-            closing(run),
-            closing(takes),
-            closing(self._start_capture(setup.config)) as capture,
-        ):
-            if panel.problem:
-                _logger.warning("Note: %s", panel.problem)
-            notify_systemd("READY=1")
-            unchecked_frames = _CHECK_FRAMES
-            for captured in capture:
-                if self._paused:
-                    captured = captured._replace(block=Gap(captured.frames, "paused"))
-                takes.write(captured.block)
-                run.feed(captured)
-                unchecked_frames += captured.frames
-                if self._take_presses(panel, run) or unchecked_frames >= _CHECK_FRAMES:
-                    unchecked_frames = 0
-                    if self._wearer() != wearer or self._current.reload():
-                        return
-                    self._keep_house(panel, run, takes, captured.problem)
-                if self._exit_status is not None:
+        audio_bytes = int(setup.config.quota_mb * 10**6 * AUDIO_SHARE)
+        self._run = LiveRun(self._folder, setup, wearer, self._recording, self._gaps)
+        self._takes = TakeWriter(self._folder, wearer, audio_bytes)
+        self._panel = self._open_panel(setup.config.pins)
+        try:
+            with (
+                closing(self._run),
+                closing(self._takes),
+                closing(self._start_capture(setup.config)) as capture,
+            ):
+                notify_systemd("READY=1")
+                self._follow(capture, wearer)
+        finally:
+            self._panel.close()
+
+    def _follow(self, capture: Capture, wearer: str) -> None:
+        unchecked_frames = _CHECK_FRAMES
+        for number, captured in enumerate(capture):
+            was_pressed = self._hear(captured)
+            if number == 0:
+                self._note_charge()
+            unchecked_frames += captured.frames
+            if was_pressed or unchecked_frames >= _CHECK_FRAMES:
+                unchecked_frames = 0
+                if self._wearer() != wearer or self._current.reload():
                     return
-            self.stop()
+                self._keep_house(captured.problem)
+            if self._exit_status is not None:
+                return
+        self.stop()
+
+    def _hear(self, captured: Captured) -> bool:
+        """Take a block, and the presses made during it. Return whether there were any."""
+        presses, meals_ns = self._panel.take_presses(), []
+        for press in presses:
+            is_answer = self._takes.answer(press, self._panel)
+            if press.kind == "hold":
+                self._toggle_pause()
+            elif not is_answer:
+                meals_ns.append(press.monotonic_ns)
+        if self._paused:
+            captured = captured._replace(block=Gap(captured.frames, "paused"))
+        self._takes.write(captured, self._panel)
+        self._run.feed(captured)
+        for meal_ns in meals_ns:
+            self._run.mark("meal", meal_ns)
+        return bool(presses)
+
+    def _toggle_pause(self) -> None:
+        self._paused = not self._paused
+        with suppress(OSError):
+            self._folder.set_paused(self._paused)
 
     def _wearer(self) -> str:
         if not (wearer := self._folder.wearer()):
             wearer = self._folder.assign_wearer()
-            _logger.warning("Note: no pseudonym could be read, so the wearer is now %s", wearer)
+            _logger.info("Note: no pseudonym could be read, so the wearer is now %s", wearer)
         return wearer
 
-    def _take_presses(self, panel: Panel, run: LiveRun) -> bool:
-        if not panel.presses:
-            return False
-        press = panel.presses.popleft()
-        if press.action == "meal":
-            run.mark("meal", press.monotonic_ns)
-            panel.acknowledge()
-        else:
-            self._paused = not self._paused
-            with suppress(OSError):
-                self._folder.set_paused(self._paused)
-        return True
-
-    def _keep_house(
-        self, panel: Panel, run: LiveRun, takes: TakeWriter, capture_problem: str
-    ) -> None:
+    def _keep_house(self, capture_problem: str) -> None:
         notify_systemd("WATCHDOG=1")
-        if panel.battery_is_low():
+        if self._panel.battery_is_low():
             self.stop(LOW_BATTERY_EXIT)
-        if clock.monotonic_ns() - self._aged_ns >= _AGEING_S * 1e9:
-            self._age_takes()
-        takes.look_for_request()
-        if self._current.problem:
-            state = "bad_setup"
-        elif self._paused:
-            state = "paused"
-        elif run.storage.problem:
-            state = "storage_full"
-        else:
-            state = run.gap_reason or "listening"
+        if clock.monotonic_ns() - self._chores_ns >= _CHORES_EVERY_S * 1e9:
+            self._do_chores()
+        self._takes.look_for_request(self._panel)
+        problem = self._current.problem or self._run.storage.problem or capture_problem
+        self._panel.show(self._light(problem))
+        take = self._takes.take
         status = Status(
-            state=state,
-            problem=self._current.problem or run.storage.problem or capture_problem,
+            state=self._state(),
+            problem=problem,
             setup=self._current.directory,
             config=self._current.config_file,
             models=self._current.models,
-            faulty_channels=run.faulty_channels,
+            faulty_channels=self._run.faulty_channels,
             gaps=self._gaps,
-            saving_audio=takes.take is not None and not self._paused,
+            saving_audio=self._panel.shown_since_ns(Light.SAVING_AUDIO) is not None,
+            take=take.name if take else "",
+            sites=self._current.setup.config.sites,
+            panel_problem=self._panel.problem,
+            emulated=self._recording is not None,
         )
-        panel.show(_light_for(status, self._paused))
         self._status.publish(status)
 
+    def _state(self) -> str:
+        if self._current.problem:
+            return "bad_setup"
+        if self._paused:
+            return "paused"
+        if self._run.storage.problem:
+            return "storage_full"
+        return self._run.gap_reason or "listening"
+
+    def _light(self, problem: str) -> Light:
+        if self._paused:
+            return Light.PAUSED
+        if self._takes.take:
+            return Light.SAVING_AUDIO
+        if self._takes.asking:
+            return Light.ASKING
+        return Light.ATTENTION if problem or self._run.faulty_channels else Light.LISTENING
+
+    def _do_chores(self) -> None:
+        self._age_takes()
+        self._note_charge()
+        if self._panel.problem:
+            self._panel.close()
+            self._panel = self._open_panel(self._current.setup.config.pins)
+
+    def _note_charge(self) -> None:
+        if charge := self._battery.read_if_changed():
+            self._run.note_charge(charge.percent, charge.state)
+
     def _age_takes(self) -> None:
-        before_ns, self._aged_ns = self._aged_ns, clock.monotonic_ns()
-        age_takes(self._folder, (self._aged_ns - before_ns) / 1e9)
-
-
-def _light_for(status: Status, paused: bool) -> Light:
-    if status.saving_audio:
-        return Light.SAVING_AUDIO
-    if paused:
-        return Light.PAUSED
-    return Light.ATTENTION if status.problem or status.faulty_channels else Light.LISTENING
+        before_ns, self._chores_ns = self._chores_ns, clock.monotonic_ns()
+        age_takes(self._folder, (self._chores_ns - before_ns) / 1e9)

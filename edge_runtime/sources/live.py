@@ -3,18 +3,21 @@
 import queue
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from edge_runtime import clock, i2s
 from edge_runtime.errors import SomasoundError
-from edge_runtime.i2s import Gap, Source, Words
+from edge_runtime.i2s import Gap, Words
 from edge_runtime.sources.alsa import Deliver
 
 SETTLE_FRAMES = i2s.RATE_HZ  # Microphones wake with a thump whenever their clock starts.
-MAX_BACKLOG_FRAMES = 8 * i2s.RATE_HZ
-STALL_S = 3.0
+BLOCK_FRAMES = i2s.RATE_HZ
+MAX_BACKLOG_BLOCKS = 8
+STALL_S = 4.0
 RETRY_S = 1.0
 _MAX_OVERRUNS_A_MINUTE = 5
 _MAX_DRIFT = 0.001  # far beyond any crystal's
@@ -51,13 +54,18 @@ def to_frames(duration_ns: int) -> int:
 
 
 def live_capture(card: Card, channels: int) -> Capture:
-    """Yields at least every few seconds and never ends: a lost or stalled card is reopened."""
+    """Yields at least every few seconds, and never ends.
+
+    A lost or stalled card is reopened, and so is one that overran: the Pi 5's receiver can come
+    out of an overrun with channels lost or swapped, and only closing the card stops it.
+    """
     end_ns, reason = clock.monotonic_ns(), "starting"
+    overruns_ns: deque[int] = deque(maxlen=_MAX_OVERRUNS_A_MINUTE)
     while True:
-        inbox = _Inbox(channels, reason)
+        inbox, problem = _Inbox(channels, reason), ""
         try:
             with card.capturing(inbox.deliver):
-                for words, start_ns, lost_to in inbox:
+                for words, start_ns, lost_to in inbox.until_overrun():
                     if lost_to and (frames := to_frames(start_ns - end_ns)) > 0:
                         yield Captured(Gap(frames, lost_to), end_ns)
                     elif not lost_to:
@@ -65,15 +73,20 @@ def live_capture(card: Card, channels: int) -> Capture:
                         start_ns = min(start_ns, end_ns + round(to_ns(len(words)) * _MAX_DRIFT))
                     end_ns = start_ns + to_ns(len(words))
                     yield Captured(words, start_ns)
+            reason = "overrun"
+            overruns_ns.append(clock.monotonic_ns())
+            if len(overruns_ns) == overruns_ns.maxlen and overruns_ns[-1] - overruns_ns[0] < 60e9:
+                problem = "the sound card keeps overrunning; stop pigpio and other heavy programs"
         except (SomasoundError, OSError) as error:
+            reason, problem = "no_device", str(error)
+        if problem:
             time.sleep(RETRY_S)
-            reason = "no_device"
-            gap = Gap(max(1, to_frames(clock.monotonic_ns() - end_ns)), reason)
-            yield Captured(gap, end_ns, str(error))
-            end_ns += to_ns(gap.frames)
+        gap = Gap(max(1, to_frames(clock.monotonic_ns() - end_ns)), reason)
+        yield Captured(gap, end_ns, problem)
+        end_ns += to_ns(gap.frames)
 
 
-def emulated_capture(source: Source) -> Capture:
+def emulated_capture(source: Iterable[Words | Gap]) -> Capture:
     """A source in the card's place. It ends when the source does."""
     started_ns, position = clock.monotonic_ns(), 0
     for block in source:
@@ -83,22 +96,29 @@ def emulated_capture(source: Source) -> Capture:
 
 
 class _Inbox:
-    """Hands words from the card's thread, which never waits for the reader, to the service's."""
+    """Hands words from the card's thread, which never waits for the reader, to the service's.
+
+    It hands them over a second at a time, so that the service wakes no more often than that.
+    """
 
     def __init__(self, channels: int, lost_to: str) -> None:
         self._channels, self._lost_to = channels, lost_to
-        self._queue: queue.SimpleQueue[tuple[Words, int, str]] = queue.SimpleQueue()
-        self._frames_in = self._frames_out = 0  # Each has one writer, so no lock is needed.
+        self._queue: queue.SimpleQueue[tuple[Words, int, str] | None] = queue.SimpleQueue()
+        self._overran = False
         self._unsettled_frames = SETTLE_FRAMES
-        self._overruns_ns: deque[int] = deque(maxlen=_MAX_OVERRUNS_A_MINUTE)
         self._expected_ns = self._earliest_ns = 0
+        self._block = self._new_block()
+        self._filled_frames = self._block_start_ns = 0
 
     def deliver(self, words: Words, start_ns: int, overrun: bool) -> None:
         late_ns = start_ns - self._expected_ns if self._expected_ns else 0
+        if self._overran:
+            return
         if overrun or late_ns > _MAX_JITTER_NS:
-            self._overruns_ns.append(start_ns)
-            self._lost_to, self._unsettled_frames = "overrun", SETTLE_FRAMES
-        elif (early_ns := self._earliest_ns - start_ns) > _MAX_JITTER_NS:
+            self._overran = True
+            self._queue.put(None)
+            return
+        if (early_ns := self._earliest_ns - start_ns) > _MAX_JITTER_NS:
             # No card runs ahead of time, but ALSA's file plug-in does. Hold it to real time.
             time.sleep((early_ns - _MAX_JITTER_NS) / 1e9)
             start_ns = self._earliest_ns
@@ -106,35 +126,39 @@ class _Inbox:
         self._expected_ns = start_ns + duration_ns
         self._earliest_ns = max(self._earliest_ns, start_ns) + round(duration_ns * (1 - _MAX_DRIFT))
 
-        skipped = min(len(words), self._unsettled_frames)
-        self._unsettled_frames -= skipped
-        words, start_ns = words[skipped:], start_ns + to_ns(skipped)
-        backlog = self._frames_in - self._frames_out
-        # Shed until the reader has caught up: short scraps of sound would cost it the most.
-        if backlog > (0 if self._lost_to == "overloaded" else MAX_BACKLOG_FRAMES):
-            self._lost_to = "overloaded"
-        elif len(words):
-            self._frames_in += len(words)
-            self._queue.put((words[:, : self._channels].copy(), start_ns, self._lost_to))
-            self._lost_to = ""
+        used = min(len(words), self._unsettled_frames)
+        self._unsettled_frames -= used
+        while used < len(words):
+            used += self._fill(words[used:], start_ns + to_ns(used))
 
-    def __iter__(self) -> Iterator[tuple[Words, int, str]]:
+    def until_overrun(self) -> Iterator[tuple[Words, int, str]]:
         """Words, their time, and the reason if some before them are missing."""
-        while True:
-            self._refuse_repeated_overruns()
-            try:
-                item = self._queue.get(timeout=STALL_S)
-            except queue.Empty:
-                self._refuse_repeated_overruns()  # Those in quick succession let no words through.
-                raise SomasoundError(
-                    "the sound card has stopped sending; check the overlay, and restart the belt"
-                ) from None
-            self._frames_out += len(item[0])
-            yield item
-
-    def _refuse_repeated_overruns(self) -> None:
-        overruns = tuple(self._overruns_ns)
-        if len(overruns) == _MAX_OVERRUNS_A_MINUTE and overruns[-1] - overruns[0] < 60e9:
+        try:
+            while item := self._queue.get(timeout=STALL_S):
+                yield item
+        except queue.Empty:
             raise SomasoundError(
-                "the sound card keeps overrunning; stop pigpio and other heavy programs"
-            )
+                "the sound card has stopped sending; check the overlay, and restart the belt"
+            ) from None
+
+    def _fill(self, words: Words, start_ns: int) -> int:
+        """Add what fits to the block, and return how many frames that was."""
+        filled, frames = self._filled_frames, min(len(words), BLOCK_FRAMES - self._filled_frames)
+        self._block[filled : filled + frames] = words[:frames, : self._channels]
+        start_ns -= to_ns(filled)
+        self._block_start_ns = min(self._block_start_ns, start_ns) if filled else start_ns
+        self._filled_frames = (filled + frames) % BLOCK_FRAMES
+        if not self._filled_frames:
+            self._hand_over()
+        return frames
+
+    def _hand_over(self) -> None:
+        # Shed until the reader has caught up: short scraps of sound would cost it the most.
+        if self._queue.qsize() > (0 if self._lost_to == "overloaded" else MAX_BACKLOG_BLOCKS):
+            self._lost_to = "overloaded"
+        else:
+            self._queue.put((self._block, self._block_start_ns, self._lost_to))
+            self._block, self._lost_to = self._new_block(), ""
+
+    def _new_block(self) -> Words:
+        return np.empty((BLOCK_FRAMES, self._channels), np.int32)

@@ -12,7 +12,7 @@ _SERVICES = ("edge_runtime.belt.service", "edge_runtime.belt.capture", "firmware
 
 
 def check_install() -> None:
-    for module in (*_SERVICES, "dbus_fast.aio", "sounddevice"):
+    for module in (*_SERVICES, "dbus_fast.aio", "gpiod", "sounddevice", "soundfile"):
         importlib.import_module(module)
     noise = np.random.default_rng(0).integers(-7000, -6000, (i2s.RATE_HZ, 1), np.int32)
     for name in shipped_names():

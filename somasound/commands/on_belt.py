@@ -41,21 +41,42 @@ def run(
     state: StateOption = None,
     emulate: EmulateOption = None,
     fast: Annotated[bool, typer.Option("--fast", help="Emulate as fast as possible.")] = False,
+    loop: Annotated[bool, typer.Option("--loop", help="Play the recording over and over.")] = False,
+    terminal_panel: Annotated[
+        bool,
+        typer.Option(
+            "--terminal-panel",
+            help="Print the light, and take Enter as a press and the line 'hold' as a hold.",
+        ),
+    ] = False,
 ) -> None:
     """Listen and log until stopped."""
     import logging
     import signal
 
-    from edge_runtime.belt.service import Service
-    from edge_runtime.config import find_config
+    from edge_runtime.belt.recent_errors import keeping_errors
 
+    if emulate is None and (fast or loop):
+        raise typer.BadParameter("--fast and --loop need --emulate")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    config_file = find_config(config) if config else None
-    recording = str(emulate) if emulate else None
-    service = Service(belt_folder(state), _capturer(emulate, not fast), config_file, recording)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: service.stop())
-    raise typer.Exit(service.run())
+    folder = belt_folder(state)
+    with keeping_errors(folder, "service"):  # A broken installation fails at these imports.
+        from edge_runtime.belt.header_panel import HeaderPanel
+        from edge_runtime.belt.panel import TerminalPanel
+        from edge_runtime.belt.service import Service
+        from edge_runtime.config import find_config
+
+        service = Service(
+            folder,
+            _capturer(emulate, real_time=not fast, loop=loop),
+            config_file=find_config(config) if config else None,
+            recording=str(emulate) if emulate else None,
+            open_panel=(lambda _: TerminalPanel()) if terminal_panel else HeaderPanel,
+        )
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: service.stop())
+        exit_status = service.run()
+    raise typer.Exit(exit_status)
 
 
 @belt.command()
@@ -109,9 +130,11 @@ def belt_folder(state: Path | None, *, must_exist: bool = False) -> "BeltFolder"
     return folder
 
 
-def _capturer(emulate: Path | None, real_time: bool) -> "Callable[[Config], Capture]":
+def _capturer(
+    emulate: Path | None, *, real_time: bool, loop: bool
+) -> "Callable[[Config], Capture]":
     from edge_runtime.belt.capture import capture_from_card, capture_from_file
 
     if emulate is None:
         return capture_from_card
-    return lambda config: capture_from_file(emulate, config, real_time)
+    return lambda config: capture_from_file(emulate, config, real_time, loop)

@@ -8,8 +8,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
-from gpiozero import Device
-from gpiozero.pins.mock import MockFactory
 from pytest import approx
 
 from base_station.export import FORMATS
@@ -17,13 +15,11 @@ from base_station.export.stored import export_stored
 from base_station.report import write_report
 from base_station.store.selection import Wanted
 from edge_runtime import clock
-from edge_runtime.belt import panel
 from edge_runtime.belt.live_run import LiveRun
 from edge_runtime.belt.service import LOW_BATTERY_EXIT, Service
-from edge_runtime.config import Pins
 from edge_runtime.i2s import Gap
 from edge_runtime.sources.live import Captured
-from tests.edge_runtime.belt.rig import RATE, bowel_words, new_belt, press
+from tests.edge_runtime.belt.rig import RATE, ScriptedPanel, bowel_words, new_belt
 from tests.firmware_bridge.rig import Rig
 
 BERLIN, HOUR = ZoneInfo("Europe/Berlin"), 3600
@@ -39,35 +35,31 @@ class Week:
         patch.setattr(clock, "monotonic_ns", lambda: self.up_s * 10**9)
         patch.setattr(time, "time", lambda: self.boot_utc_s + self.up_s)
         patch.setattr(time, "time_ns", lambda: time.time() * 10**9)
-        patch.setattr(panel, "HOLD_S", 0.01)
 
     def boot(self, day, hour, *steps, killed=False):
         self.boot_utc_s, self.up_s = int(datetime(2026, 3, day, hour, tzinfo=BERLIN).timestamp()), 0
         with self.patch.context() as patch:
-            patch.setattr(Device, "pin_factory", MockFactory())
+            self.panel = ScriptedPanel()
             if killed:  # What the pipeline still holds is lost.
                 patch.setattr(LiveRun, "close", lambda run: run.storage.close())
-            return Service(self.rig.belt, lambda _: self._capture(steps)).run()
+            capture = self._capture(steps)
+            return Service(self.rig.belt, lambda _: capture, open_panel=lambda _: self.panel).run()
 
     def _capture(self, steps):
-        pins = {name: Device.pin_factory.pin(number) for name, number in Pins()}
         for step in steps:
             if step == "meal":
-                with self.patch.context() as patch:
-                    patch.setattr(panel, "HOLD_S", 60)
-                    press(pins["button"])
-            elif step == "flat":
-                pins["low_battery"].drive_low()
-            elif step == "pause":  # It takes effect after the block in hand.
-                press(pins["button"], hold=True)
+                self.panel.tap()
+            elif step == "pause":
+                self.panel.hold()
                 yield self._captured(Gap(RATE, "paused"))
                 yield self._captured(Gap(10 * HOUR * RATE, "paused"))
-                press(pins["button"], hold=True)
+                self.panel.hold()
                 yield self._captured(Gap(RATE, "paused"))
             for second in range(12 if step in ("listen", "loose", "flat") else 0):
                 words = bowel_words()[second * RATE :][:RATE].copy()
                 if step == "loose":
                     words[:, 1] = np.random.default_rng(second).integers(-6501, -6499, RATE) << 14
+                self.panel.battery_low = step == "flat" and second >= 5
                 yield self._captured(words)
 
     def _captured(self, block):

@@ -1,8 +1,11 @@
 from contextlib import contextmanager
-from itertools import islice
+from itertools import cycle, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
@@ -44,10 +47,27 @@ def take(capture, count):
 
 
 @pytest.mark.parametrize("announced", [True, False])
-def test_an_overrun_is_a_gap_of_its_true_length(monkeypatch, announced):
-    card = ScriptedCard(monkeypatch, [(0,), (1,), (4.25, announced), (5.25,)])
-    expected = [("starting", 1), ("words", 1), ("overrun", 3.25), ("words", 1)]
-    assert take(live.live_capture(card, 2), 4) == expected
+def test_an_overrun_reopens_the_card_and_is_a_gap_of_its_true_length(monkeypatch, announced):
+    card = ScriptedCard(monkeypatch, [(0,), (1,), (3, announced), (4,)], [(5.25,), (6.25,)])
+    expected = [("starting", 1), ("words", 1), ("overrun", 3), ("overrun", 1.25), ("words", 1)]
+    assert take(live.live_capture(card, 2), 5) == expected
+
+
+@given(st.lists(st.integers(1, 70_000), min_size=1, max_size=20))
+def test_periods_of_any_length_come_out_as_whole_seconds(lengths):
+    words = np.arange(8 * RATE_HZ, dtype=np.int32).reshape(-1, 2)
+
+    @contextmanager
+    def capturing(deliver):
+        start, started_ns = 0, clock.monotonic_ns()
+        for frames in cycle(max(length, 500) for length in lengths):
+            deliver(words[start : start + frames], started_ns + live.to_ns(start), False)
+            if (start := start + frames) >= len(words):
+                break
+        yield
+
+    _, *seconds = islice(live.live_capture(SimpleNamespace(capturing=capturing), 1), 4)
+    assert np.array_equal(np.stack([each.block for each in seconds]).ravel(), words[RATE_HZ:, 0])
 
 
 def test_late_readings_do_not_move_the_clock_but_drift_does(monkeypatch):
@@ -76,5 +96,6 @@ def test_a_card_that_stalls_and_vanishes_is_reopened_with_no_time_lost(monkeypat
 
 
 def test_repeated_overruns_are_a_fault(monkeypatch):
-    card = ScriptedCard(monkeypatch, [(2 * second, True) for second in range(5)])
-    assert "keeps overrunning" in next(live.live_capture(card, 2)).problem
+    card = ScriptedCard(monkeypatch, *([(2 * second, True)] for second in range(5)))
+    problems = [each.problem for each in islice(live.live_capture(card, 2), 5)]
+    assert ["keeps overrunning" in problem for problem in problems] == [False] * 4 + [True]

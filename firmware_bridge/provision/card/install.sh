@@ -19,10 +19,9 @@ if [ "$(readlink $opt/current)" != "$release" ]; then
     dpkg --install --refuse-downgrade "$card"/packages/*.deb
     ldconfig
     rm -rf "${opt:?}/$release"
-    # The image's own lgpio drives the pins, and has no wheel.
-    python3 -m venv --without-pip --system-site-packages "$opt/$release"
+    python3 -m venv --without-pip "$opt/$release"
     set -- "$card"/wheelhouse/pip-*.whl
-    "$opt/$release/bin/python" "$1/pip" install --no-index --no-cache-dir --ignore-installed \
+    "$opt/$release/bin/python" "$1/pip" install --no-index --no-cache-dir \
         --quiet --root-user-action ignore --find-links "$card/wheelhouse" somasound
     "$opt/$release/bin/python" -m firmware_bridge.provision.check_install
     sync
@@ -73,7 +72,7 @@ systemctl enable somasound-belt.service somasound-link.service
 
 # A belt has no screen, so its first check-up goes on the card.
 if [ ! -f "$card/doctor.txt" ]; then
-    runuser -u somasound -- env LG_WD=/tmp $opt/current/bin/somasound belt doctor \
+    runuser -u somasound -- $opt/current/bin/somasound belt doctor \
         >"$card/doctor.txt" 2>&1 || true
 fi
 systemctl start --no-block somasound-belt.service somasound-link.service

@@ -1,12 +1,12 @@
 """Sound, and a belt on the desk, for the belt's tests."""
 
-import time
 from functools import cache
 
 import numpy as np
 
-from edge_runtime import i2s
+from edge_runtime import clock, i2s
 from edge_runtime.belt.folder import BeltFolder
+from edge_runtime.belt.panel import Panel, Press
 from edge_runtime.belt.service import Service
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import Coverage
@@ -58,7 +58,25 @@ def new_belt(path, config=TWO_BOWEL_MICS):
     return folder
 
 
-def run_belt(folder, duration_s, actions=None, config_file=None):
+class ScriptedPanel(Panel):
+    def __init__(self):
+        super().__init__()
+        self.lights, self.battery_low = [], False
+
+    def tap(self, at_ns=None):
+        self._presses.append(Press("tap", at_ns or clock.monotonic_ns()))
+
+    def hold(self):
+        self._presses.append(Press("hold", clock.monotonic_ns()))
+
+    def battery_is_low(self):
+        return self.battery_low
+
+    def _light_changed(self, light):
+        self.lights.append(light)
+
+
+def run_belt(folder, duration_s, actions=None, config_file=None, panel=None):
     """Run the service on looped sound, calling `actions[second]()` before that second."""
     seconds = iter(range(duration_s))
 
@@ -68,22 +86,9 @@ def run_belt(folder, duration_s, actions=None, config_file=None):
             (actions or {}).get(second, lambda: None)()
             yield Captured(words[second % 12 * RATE :][:RATE], to_ns(second * RATE))
 
-    return Service(folder, capture, config_file).run()
-
-
-def press(pin, hold=False):
-    """Work a mock button, waiting at each step until the panel has read it."""
-    read = []
-    pin._get_state = lambda: (read.append(pin._state), read[-1])[1]
-    for drive, readings in (
-        (pin.drive_high, 2),
-        (pin.drive_low, 4 if hold else 1),
-        (pin.drive_high, 2),
-    ):
-        drive()
-        read.clear()
-        while read.count(pin._state) < readings:
-            time.sleep(0.005)
+    return Service(
+        folder, capture, config_file, open_panel=lambda _: panel or ScriptedPanel()
+    ).run()
 
 
 def logged(folder, kind=object):
