@@ -12,19 +12,24 @@ class Board(NamedTuple):
     claimed_pins: frozenset[int]  # by the overlay and the UART
     uart: str = "/dev/serial0"  # on GPIO 14 and 15
     uart_settings: tuple[str, ...] = ()
+    has_clock: bool = False  # a real-time clock, which needs a cell
 
 
 _VOICE_HAT = Board(
-    2, "googlevoicehat-soundcard", "sndrpigooglevoi", frozenset({14, 15, 16, *range(18, 22)})
+    channels=2,
+    overlay="googlevoicehat-soundcard",
+    card_id="sndrpigooglevoi",
+    claimed_pins=frozenset({14, 15, 16, *range(18, 22)}),
 )
 BOARDS: dict[BoardName, Board] = {
     "pi5": Board(
-        8,
-        "hifiberry-adc8x",
-        "sndrpihifiberry",
-        frozenset({14, 15, *range(18, 28)}),
-        "/dev/ttyAMA0",
-        ("dtparam=uart0",),
+        channels=8,
+        overlay="hifiberry-adc8x",
+        card_id="sndrpihifiberry",
+        claimed_pins=frozenset({14, 15, *range(18, 28)}),
+        uart="/dev/ttyAMA0",
+        uart_settings=("dtparam=uart0",),
+        has_clock=True,
     ),
     "pi4": _VOICE_HAT,
     "zero2w": _VOICE_HAT,

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import serial
 from serial.tools import list_ports
@@ -15,6 +17,10 @@ from firmware_bridge.stream import POLL_INTERVAL_S, WINDOW_FRAMES
 
 DEFAULT_BAUD = 115_200
 _GADGET_USB_ID = (0x0525, 0xA4A7)  # Linux's g_serial as a CDC ACM device
+# ModemManager probes a new port for about 10 s, and udev sets its group only after it appears.
+SETTLING_S = 20
+_PASSING = (errno.EBUSY, errno.EAGAIN, errno.EACCES)
+_RETRY_S = 0.5
 _MENDS = {
     errno.ENOENT: "no such port; check the cable",
     errno.EACCES: "not allowed to open it; add this user to the group `dialout`",
@@ -57,19 +63,34 @@ class SerialLink:
 
 @contextmanager
 def open_serial(device: str, baud: int = DEFAULT_BAUD) -> Iterator[SerialLink]:
-    window_s = 10 * WINDOW_FRAMES * MAX_PAYLOAD_BYTES / baud
-    try:
-        port = serial.Serial(
-            device, baud, timeout=POLL_INTERVAL_S, write_timeout=10 + 2 * window_s, exclusive=True
-        )
-    except Exception as error:
-        if code := getattr(error, "errno", None):
-            raise SomasoundError(_MENDS.get(code) or os.strerror(code)) from error
-        raise SomasoundError(f"not a serial port that opens at {baud} baud ({error})") from error
-    with port:
+    with _open_when_settled(device, baud) as port:
         try:
             yield SerialLink(port)
         except (LinkDropped, NoAnswer, KeyboardInterrupt):
             with suppress(Exception):  # Closing would wait for bytes that nobody reads.
                 port.reset_output_buffer()
             raise
+
+
+def _open_when_settled(device: str, baud: int) -> serial.Serial:
+    write_timeout_s = 10 + 2 * 10 * WINDOW_FRAMES * MAX_PAYLOAD_BYTES / baud  # two windows
+    give_up_s = time.monotonic() + SETTLING_S - _age_s(device)
+    while True:
+        try:
+            return serial.Serial(
+                device, baud, timeout=POLL_INTERVAL_S, write_timeout=write_timeout_s, exclusive=True
+            )
+        except Exception as error:
+            if not (code := getattr(error, "errno", None)):
+                problem = f"not a serial port that opens at {baud} baud ({error})"
+                raise SomasoundError(problem) from error
+            if code not in _PASSING or time.monotonic() > give_up_s:
+                raise SomasoundError(_MENDS.get(code) or os.strerror(code)) from error
+        time.sleep(_RETRY_S)
+
+
+def _age_s(device: str) -> float:
+    try:
+        return abs(time.time() - Path(device).stat().st_ctime)
+    except (OSError, ValueError):  # It is missing, or no file, as on Windows.
+        return SETTLING_S

@@ -1,6 +1,7 @@
 """Edits to the image's own boot files. Each keeps the user's lines, and can be made twice."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,13 +17,14 @@ _NO_ETHERNET_GADGET = "the belt needs that USB port; image the card again with U
 _FIRST_BOOT_COMMAND = "sh /boot/firmware/somasound/first-boot.sh"
 
 
-def edit_config_txt(text: str, board: Board) -> str:
+def edit_config_txt(text: str, board: Board, feature_lines: Sequence[str] = ()) -> str:
     # "[all]" ends whichever board filter the lines before it left open.
     lines = [
         _BEGIN,
         "[all]",
         "enable_uart=1",
         *board.uart_settings,
+        *feature_lines,
         f"dtoverlay={board.overlay}",
         "dtoverlay=dwc2,dr_mode=peripheral",
         _END,
@@ -59,31 +61,31 @@ def edit_user_data(text: str) -> str:
     before = _parse(text)
     if isinstance(before.get("rpi"), dict) and before["rpi"].get("enable_usb_gadget"):
         raise SomasoundError(f"it sets enable_usb_gadget, but {_NO_ETHERNET_GADGET}")
-    commands = before.get("runcmd") or []
+    commands = before.get("bootcmd") or []
     if not isinstance(commands, list):
-        raise SomasoundError("runcmd is not a list; start each command with '- '")
+        raise SomasoundError("bootcmd is not a list; start each command with '- '")
     if _FIRST_BOOT_COMMAND in commands:
         return text
-    if "runcmd" not in before:
-        edited = _terminated(text) + f"runcmd:{newline}  - {_FIRST_BOOT_COMMAND}{newline}"
+    if "bootcmd" not in before:
+        edited = _terminated(text) + f"bootcmd:{newline}  - {_FIRST_BOOT_COMMAND}{newline}"
     else:
         root: Any = yaml.compose(text)
-        node = {key.value: value for key, value in root.value}.get("runcmd")
+        node = {key.value: value for key, value in root.value}.get("bootcmd")
         at = node.start_mark.index if node else 0
         if not isinstance(node, yaml.SequenceNode):
             addition = f" [{_FIRST_BOOT_COMMAND}]"
         elif node.flow_style:
-            at, addition = at + 1, _FIRST_BOOT_COMMAND + ", " * bool(commands)
+            at, addition = at + 1, _FIRST_BOOT_COMMAND + (", " if commands else "")
         else:
             addition = f"- {_FIRST_BOOT_COMMAND}{newline}{' ' * node.start_mark.column}"
         edited = text[:at] + addition + text[at:]
-    wanted = before | {"runcmd": [_FIRST_BOOT_COMMAND, *commands]}
+    wanted = before | {"bootcmd": [_FIRST_BOOT_COMMAND, *commands]}
     with suppress(SomasoundError):
         # As text, because `==` follows every alias, even one that holds itself.
         if yaml.safe_dump(_parse(edited)) == yaml.safe_dump(wanted):
             return edited
     raise SomasoundError(
-        f"its layout is unusual; add this to its runcmd list: {_FIRST_BOOT_COMMAND}"
+        f"its layout is unusual; add this to its bootcmd list: {_FIRST_BOOT_COMMAND}"
     )
 
 

@@ -1,7 +1,9 @@
 """Puts everything that a belt needs on the boot partition of its card."""
 
+import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -10,13 +12,15 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from edge_runtime.belt.folder import CONFIG_NAME
 from edge_runtime.belt.setup import load_setup
 from edge_runtime.bundle import SUFFIX
-from edge_runtime.config import find_config, fit_to_board, load_config
+from edge_runtime.config import find_config, fit_to_board, load_config, parse_config
 from edge_runtime.config.boards import BOARDS, BoardName
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
+from edge_runtime.progress import say
 from firmware_bridge import pairing
 from firmware_bridge.provision import boot_files
 from firmware_bridge.provision.debian import system_packages
+from firmware_bridge.provision.features import ClockName, Features, choose_clock
 from firmware_bridge.provision.wheelhouse import PYTHON, wheels
 
 FOLDER_NAME = "somasound"
@@ -24,6 +28,8 @@ _TEMPLATES = Path(__file__).with_name("card")
 _CLOUD_INIT = ("user-data", "meta-data")
 _MAX_BOOT_FILE_BYTES = 2**20
 _RIGHT_IMAGE = "write Raspberry Pi OS Lite (64-bit), Trixie, of November 2025 or later to the card"
+# Its kernel, 6.18.34, refuses every advertisement that BlueZ registers (raspberrypi/linux#7473).
+_CANNOT_ADVERTISE = b"Raspberry Pi reference 2026-06-18"
 
 
 def provision(
@@ -36,13 +42,22 @@ def provision(
     name: str | None = None,
     ssh_key: Path | None = None,
     debian_mirror: str | None = None,
+    clock: ClockName | None = None,
+    bluetooth: bool = True,
 ) -> tuple[str, int]:
     """Return the belt's id and how many files changed. A mistake leaves the card untouched."""
     _check_image(boot)
     folder = boot / FOLDER_NAME
+    setup = _setup(folder, board, config)
+    features = Features(
+        clock=choose_clock(clock, parse_config(setup[CONFIG_NAME])),
+        bluetooth=bluetooth,
+        wifi=ssh_key is not None or _has_wifi_settings(boot),
+    )
     hooks = {
         **_edited(
-            boot / "config.txt", lambda text: boot_files.edit_config_txt(text, BOARDS[board])
+            boot / "config.txt",
+            lambda text: boot_files.edit_config_txt(text, BOARDS[board], features.config_lines()),
         ),
         **_edited(boot / "cmdline.txt", boot_files.edit_cmdline_txt),
         **_edited(
@@ -50,15 +65,20 @@ def provision(
         ),
         **_edited(boot / "user-data", boot_files.edit_user_data),
     }
-    _check_first_boot(boot, hooks[boot / "cmdline.txt"].split())
-    files = {folder / "setup" / file: data for file, data in _setup(folder, board, config).items()}
+    _check_first_boot(boot, hooks[boot / "cmdline.txt"].split(), bluetooth)
+    files = {folder / "setup" / file: data for file, data in setup.items()}
     if ssh_key:
         files[folder / "ssh-key.pub"] = _public_key(ssh_key)
+    blanks = {
+        "@UART@": BOARDS[board].uart,
+        "@PYTHON@": PYTHON,
+        " @BLUETOOTH@": " --bluetooth" if bluetooth else "",
+    }
     for path in _TEMPLATES.rglob("*"):
         if path.is_file():
-            text = (
-                path.read_text().replace("@UART@", BOARDS[board].uart).replace("@PYTHON@", PYTHON)
-            )
+            text = path.read_text()
+            for blank, value in blanks.items():
+                text = text.replace(blank, value)
             files[folder / path.relative_to(_TEMPLATES)] = text.encode()
     for part, contents in [
         ("packages", system_packages(downloads, debian_mirror)),
@@ -100,16 +120,26 @@ def _check_image(boot: Path) -> None:
         )
 
 
-def _check_first_boot(boot: Path, command_line: list[bytes]) -> None:
+def _check_first_boot(boot: Path, command_line: list[bytes], bluetooth: bool) -> None:
     if not any(word.startswith(b"root=") for word in command_line):
         raise SomasoundError(f"{boot / 'cmdline.txt'} names no root=; image the card again")
-    # Raspberry Pi OS deletes this word at its first boot, the only one at which runcmd runs.
+    # Raspberry Pi OS deletes this word at its first boot, after which cloud-init may go on
+    # with the user-data that it has kept.
     started = (boot / "issue.txt").exists() and b"resize" not in command_line
     if started and not (boot / FOLDER_NAME).exists():
         raise SomasoundError(
             f"{boot} was started before (its cmdline.txt has lost the word resize), so the belt"
-            " would never install itself; image the card again, and provision it first"
+            " might never install itself; image the card again, and provision it first"
         )
+    if bluetooth and _CANNOT_ADVERTISE in (_content(boot / "issue.txt") or b""):
+        fault = "the image of 2026-06-18, whose kernel cannot advertise over Bluetooth"
+        if not started:
+            raise SomasoundError(f"{boot} holds {fault}; write another, or add --no-bluetooth")
+        say(f"Note: this belt has {fault}. Unless you upgraded that, it syncs only by cable.")
+
+
+def _has_wifi_settings(boot: Path) -> bool:
+    return bool(re.search(rb"^[^#\n]*\bwifis\b", _content(boot / "network-config") or b"", re.M))
 
 
 def _edited(path: Path, edit: Callable[[str], str]) -> dict[Path, bytes]:
@@ -137,7 +167,8 @@ def _setup(folder: Path, board: BoardName, given: str | None) -> dict[str, bytes
     except SomasoundError as error:
         raise SomasoundError(f"{path}: {error}, or give another --config") from error
     if path == on_card:
-        load_setup(on_card.parent)
+        with suppress(ModuleNotFoundError):  # A station with no LiteRT leaves this to the belt.
+            load_setup(on_card.parent)
         return {file.name: file.read_bytes() for file in on_card.parent.iterdir()} | {
             CONFIG_NAME: content
         }

@@ -16,6 +16,13 @@ class Board(StrEnum):
     zero2w = "zero2w"
 
 
+class Clock(StrEnum):
+    built_in = "built-in"
+    built_in_charged = "built-in-charged"
+    ds3231 = "ds3231"
+    none = "none"
+
+
 @belt.command()
 def provision(
     boot_dir: Annotated[Path, typer.Argument(help="Where the card's bootfs is mounted.")],
@@ -28,6 +35,15 @@ def provision(
         ),
     ] = None,
     name: Annotated[str | None, typer.Option(help="What the station calls the belt.")] = None,
+    clock: Annotated[
+        Clock | None,
+        typer.Option(
+            case_sensitive=False,
+            help="The battery-backed clock. Charge only a rechargeable cell."
+            " [default: built-in on a Pi 5, else ds3231]",
+        ),
+    ] = None,
+    bluetooth: Annotated[bool, typer.Option(help="Let the belt sync over Bluetooth.")] = True,
     station: Station = None,
     ssh_key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Let this public key log in as engineer.")
@@ -54,6 +70,8 @@ def provision(
         name=name,
         ssh_key=ssh_key,
         debian_mirror=debian_mirror,
+        clock=clock.value if clock else None,
+        bluetooth=bluetooth,
     )
     done = f"{changes} files changed" if changes else "nothing needed changing"
     paired = introduce(station_folder(station), belt_id)

@@ -68,18 +68,18 @@ def test_a_card_keeps_its_own_lines_and_a_second_run_changes_nothing(
     [
         "",
         "#cloud-config\n# only comments",
-        "#cloud-config\r\nhostname: mine\r\nruncmd:\r\n- echo 1\r\n",
-        "#cloud-config\nruncmd:\n    # why\n    - [sh, -c, 'echo: 1']\ntimezone: UTC\n",
-        "#cloud-config\nruncmd: [ls, pwd]  # short\n",
-        "#cloud-config\nruncmd: []\n",
-        "#cloud-config\nruncmd:\n# - ls\nhostname: mine\n",
-        "#cloud-config\n---\nbootcmd:\n- |\n  runcmd:\n  é\n",
+        "#cloud-config\r\nhostname: mine\r\nbootcmd:\r\n- echo 1\r\n",
+        "#cloud-config\nbootcmd:\n    # why\n    - [sh, -c, 'echo: 1']\ntimezone: UTC\n",
+        "#cloud-config\nbootcmd: [ls, pwd]  # short\n",
+        "#cloud-config\nbootcmd: []\n",
+        "#cloud-config\nbootcmd:\n# - ls\nhostname: mine\n",
+        "#cloud-config\n---\nruncmd:\n- |\n  bootcmd:\n  é\n",
     ],
 )
 def test_user_data_gains_one_command_in_whatever_style_it_is_written(text):
     edited, before = boot_files.edit_user_data(text), yaml.safe_load(text) or {}
-    assert yaml.safe_load(edited) == before | {"runcmd": [COMMAND, *(before.get("runcmd") or [])]}
-    assert all(line in edited for line in text.splitlines() if "runcmd" not in line)
+    assert yaml.safe_load(edited) == before | {"bootcmd": [COMMAND, *(before.get("bootcmd") or [])]}
+    assert all(line in edited for line in text.splitlines() if "bootcmd" not in line)
     assert boot_files.edit_user_data(edited) == edited
 
 
@@ -106,10 +106,10 @@ def test_the_command_line_stays_one_line_with_each_module(words):
 @pytest.mark.parametrize(
     ("file", "text", "complaint"),
     [
-        ("user-data", "#cloud-config\nruncmd: [", "not valid YAML"),
+        ("user-data", "#cloud-config\nbootcmd: [", "not valid YAML"),
         ("user-data", "#!/bin/sh\n", "#cloud-config"),
         ("user-data", "#cloud-config\nrpi: {enable_usb_gadget: true}", "USB gadget"),
-        ("user-data", "#cloud-config\n{hostname: a}", "add this to its runcmd"),
+        ("user-data", "#cloud-config\n{hostname: a}", "add this to its bootcmd"),
         ("cmdline.txt", "modules-load=dwc2,g_ether", "g_ether"),
         ("cmdline.txt", "\n", "names no root"),
         ("kernel7.img", "", "32-bit"),
@@ -135,6 +135,54 @@ def test_a_card_that_was_started_is_refused_unless_it_is_a_belts(boot, provision
     shutil.rmtree(boot / "somasound")
     with pytest.raises(SomasoundError, match="started before"):
         provision()
+
+
+def test_the_image_that_cannot_advertise_is_refused_unless_bluetooth_is_left_off(
+    boot, provision, capsys
+):
+    (boot / "issue.txt").write_text("Raspberry Pi reference 2026-06-18\nGenerated using pi-gen\n")
+    with pytest.raises(SomasoundError, match="cannot advertise"):
+        provision()
+    provision(bluetooth=False)
+    assert "dtoverlay=disable-bt" in (boot / "config.txt").read_text()
+    assert "serial0\n" in (boot / "somasound/units/somasound-link.service").read_text()
+    (boot / "cmdline.txt").write_text(CMDLINE.replace(" resize", ""))
+    provision()  # A belt in use may have a newer kernel by now.
+    assert "cannot advertise" in capsys.readouterr().err
+    assert "disable-bt" not in (boot / "config.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("board", "clock", "lines"),
+    [
+        ("pi5", None, []),
+        ("pi5", "built-in-charged", ["dtparam=rtc_bbat_vchg=3000000"]),
+        ("pi5", "ds3231", ["dtoverlay=i2c-rtc,ds3231"]),
+        ("zero2w", None, ["dtoverlay=i2c-rtc,ds3231"]),
+        ("pi4", "none", []),
+    ],
+)
+def test_the_clock_is_set_up_and_its_cell_charged_only_when_asked(
+    boot, provision, board, clock, lines
+):
+    provision(board, clock=clock)
+    assert [line for line in (boot / "config.txt").read_text().split() if "rtc" in line] == lines
+
+
+def test_a_clock_that_the_board_cannot_have_is_refused(provision, tmp_path):
+    with pytest.raises(SomasoundError, match="no clock of its own"):
+        provision("pi4", clock="built-in")
+    config = tmp_path / "mine.toml"
+    config.write_text('[channels]\n1 = { site = "stomach" }\n[pins]\nbutton = 3\n')
+    with pytest.raises(SomasoundError, match="one of the DS3231's"):
+        provision(config=str(config))
+
+
+@pytest.mark.parametrize(("prefix", "turned_off"), [("#", True), ("", False)])
+def test_wifi_is_turned_off_unless_the_card_has_a_network(boot, provision, prefix, turned_off):
+    (boot / "network-config").write_text(f"{prefix}network:\n{prefix}  wifis:\n")
+    provision()
+    assert ("dtoverlay=disable-wifi" in (boot / "config.txt").read_text()) == turned_off
 
 
 def test_a_shirt_that_the_board_cannot_capture_is_refused(provision):

@@ -37,6 +37,7 @@ for group in audio bluetooth dialout gpio; do
     usermod --append --groups $group somasound
 done
 $opt/current/bin/python -m firmware_bridge.provision.adopt_card "$card" $state
+$opt/current/bin/python -m firmware_bridge.provision.start_clock || true
 chown -R somasound: $state
 install -m 755 "$card/somasound.sh" /usr/local/bin/somasound
 
@@ -47,7 +48,7 @@ if [ -f $bluez ] && ! grep -qx 'ControllerMode = le' $bluez; then
     grep -q '^\[GATT\]' $bluez || printf '\n[GATT]\n' >>$bluez
     sed -i -e '/^ControllerMode/d' -e '/^\[General\]/a ControllerMode = le' \
         -e '/^Channels/d' -e '/^\[GATT\]/a Channels = 1' $bluez
-    systemctl try-restart --no-block bluetooth.service
+    systemctl try-restart bluetooth.service || true
 fi
 rfkill unblock bluetooth || true
 
@@ -68,6 +69,12 @@ done
 # A login prompt on a link's port would steal its bytes.
 systemctl mask --now serial-getty@ttyGS0.service serial-getty@serial0.service \
     serial-getty@ttyS0.service serial-getty@ttyAMA0.service
+# These would only wake the processor. A time service would also step the battery-backed clock.
+systemctl mask --now apt-daily.timer apt-daily-upgrade.timer man-db.timer ModemManager.service \
+    systemd-timesyncd.service
+for governor in /sys/devices/system/cpu/cpufreq/policy*/scaling_governor; do
+    [ ! -f "$governor" ] || echo powersave >"$governor" || true
+done
 systemctl enable somasound-belt.service somasound-link.service
 
 # A belt has no screen, so its first check-up goes on the card.
