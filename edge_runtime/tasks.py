@@ -36,9 +36,11 @@ BOWEL = Task("bowel", "Bowel sounds", {"bowel": "bowel sound"}, _ABDOMEN, repeat
 SWALLOW = Task(
     "swallow", "Swallows", {"swallow": "swallow"}, ("neck", "oesophagus"), repeats="count_once"
 )
+# No site suggests it, so a channel counts coughs only where its config says so.
+COUGH = Task("cough", "Coughs", {"cough": "cough"}, repeats="count_once")
 HEART = Task("heart", "Heart", KIND_WORDS, ("chest",), judges_clips=True, rejects_room_sounds=False)
 
-TASKS = {task.name: task for task in (BOWEL, SWALLOW, HEART)}
+TASKS = {task.name: task for task in (BOWEL, SWALLOW, COUGH, HEART)}
 DEFAULT_TASK = BOWEL
 TASK_OF_SITE = {site: task for task in TASKS.values() for site in task.sites}
 TASK_OF_KIND = {kind: task for task in TASKS.values() for kind in task.kinds}
