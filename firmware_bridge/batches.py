@@ -2,24 +2,36 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated, Any
 
 import msgpack
 from pydantic import Field, StrictStr, TypeAdapter
 
-from edge_runtime.log.records import ROW_COLUMNS, Row
+from edge_runtime.log.checksums import checksums
+from edge_runtime.log.records import (
+    DETAIL,
+    MAX_NUMBER,
+    NUMBERED_COLUMNS,
+    ROW_COLUMNS,
+    RUN,
+    SCORE,
+    SEQ,
+    TYPE,
+    Row,
+    anchor_in,
+    first_seq_of,
+)
 from firmware_bridge.errors import BadMessage
 from firmware_bridge.messages import Batch, unpack
 
 MAX_RECORDS = 2048
 MAX_UNPACKED_BYTES = 32 * 2**20
 _STEP_SAMPLES = 480  # Events lie on a 10 ms grid, so what is left over is nearly always 0.
-_NAMES = ("seq", "run", *ROW_COLUMNS)
 _TIMES = ("start_steps", "start_rest", "length_steps", "length_rest")
 
-_Integer = Annotated[int, Field(strict=True, gt=-(2**40), lt=2**40)]
+_Integer = Annotated[int, Field(strict=True, gt=-MAX_NUMBER, lt=MAX_NUMBER)]
 _SHAPES: dict[str, TypeAdapter[Any]] = {
     **{
         name: TypeAdapter(list[StrictStr | None] if kind == "TEXT" else list[_Integer | None])
@@ -34,8 +46,11 @@ def pack(rows: Sequence[Row]) -> Batch:
     """Rows are (seq, run, *row), in the log's order."""
     by_type = defaultdict(list)
     for row in rows:
-        by_type[row[2]].append(row)
-    return Batch(tables={kind: _pack_table(table) for kind, table in by_type.items()})
+        by_type[row[TYPE]].append(row)
+    return Batch(
+        tables={kind: _pack_table(table) for kind, table in by_type.items()},
+        checksum=_checksum_of(map(_in_hundredths, rows)),
+    )
 
 
 def unpack_rows(batch: Batch, after_seq: int, through_seq: int) -> list[Row]:
@@ -52,17 +67,46 @@ def unpack_rows(batch: Batch, after_seq: int, through_seq: int) -> list[Row]:
         rows += _rows(kind, columns)
         if len(rows) > MAX_RECORDS:
             raise BadMessage("the belt sent too many records at once")
-    rows.sort(key=lambda row: row[0])
-    numbers = [after_seq, *(row[0] for row in rows), through_seq + 1]
+    rows.sort(key=lambda row: row[SEQ])
+    numbers = [after_seq, *(row[SEQ] for row in rows), through_seq + 1]
     if any(first >= second for first, second in pairwise(numbers)):
         raise BadMessage("the belt sent records that were not asked for")
-    if any(not 0 < run <= seq or (kind == "run") != (run == seq) for seq, run, kind, *_ in rows):
-        raise BadMessage("the belt sent a record that does not follow its run")
+    if not all(map(_is_well_formed, rows)):
+        raise BadMessage("the belt sent a record that does not follow its run, or a bad detail")
+    if batch.checksum not in (None, _checksum_of(rows)):
+        raise BadMessage("the belt's records do not match their checksum; sync again")
     return rows
 
 
+def _is_well_formed(row: Row) -> bool:
+    if row[TYPE] == "run":
+        return row[RUN] == row[SEQ]
+    if row[DETAIL] is None:
+        return 0 < row[RUN] < row[SEQ] and row[TYPE] != "anchor"
+    try:  # An anchor or a loss, which may be under no run.
+        if row[TYPE] == "anchor":
+            anchor = anchor_in(row)
+            numbers = anchor.monotonic_ns, anchor.utc_ns, anchor.error_ns
+            is_in_range = all(0 <= number < 2**62 for number in numbers)
+        else:
+            is_in_range = row[TYPE] == "coverage" and 0 < first_seq_of(row) <= row[SEQ]
+    except ValueError:
+        return False
+    return is_in_range and 0 <= row[RUN] < row[SEQ]
+
+
+def _checksum_of(rows: Iterable[Row]) -> int:
+    return sum(checksums(rows)) % 2**32
+
+
+def _in_hundredths(row: Row) -> Row:
+    if row[SCORE] is None:
+        return row
+    return (*row[:SCORE], round(100 * row[SCORE]) / 100, *row[SCORE + 1 :])
+
+
 def _pack_table(rows: Sequence[Row]) -> dict[str, bytes]:
-    columns: dict[str, Any] = dict(zip(_NAMES, zip(*rows, strict=True), strict=True))
+    columns: dict[str, Any] = dict(zip(NUMBERED_COLUMNS, zip(*rows, strict=True), strict=True))
     starts, ends = columns.pop("start_sample"), columns.pop("end_sample")
     if columns.pop("type")[0] != "run":
         lengths = [end - start for start, end in zip(starts, ends, strict=True)]
@@ -92,7 +136,7 @@ def _rows(kind: str, columns: dict[str, Any]) -> list[Row]:
     columns |= {name: accumulate(columns[name]) for name in ("seq", "run")}
     columns["type"] = [kind] * len(empty)
     columns["score"] = [None if n is None else n / 100 for n in columns.get("score", empty)]
-    return list(zip(*(columns.get(name, empty) for name in _NAMES), strict=True))
+    return list(zip(*(columns.get(name, empty) for name in NUMBERED_COLUMNS), strict=True))
 
 
 def _differences(values: Sequence[int]) -> list[int]:

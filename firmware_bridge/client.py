@@ -8,8 +8,7 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from edge_runtime.errors import SomasoundError
-from firmware_bridge.errors import BadMessage, LinkDropped, NoAnswer
+from firmware_bridge.errors import BadMessage, LinkDropped, NoAnswer, Refused
 from firmware_bridge.frames import VERSION, FrameReader
 from firmware_bridge.messages import Refusal, Reply, Request, parse_reply
 from firmware_bridge.pairing import STATION_CERTIFICATE, STATION_KEY, PairedBelt, require_belts
@@ -45,7 +44,7 @@ class Peer:
     def expect(self, kind: type[R]) -> Talk[R]:
         reply = yield
         if isinstance(reply, Refusal):
-            raise SomasoundError(f"{self.name} refused: {reply.problem}")
+            raise Refused(f"{self.name} refused: {reply.problem}")
         if not isinstance(reply, kind):
             raise BadMessage(f"{self.name} answered with an unexpected {reply.type!r}")
         return reply

@@ -4,16 +4,18 @@ import sys
 from pathlib import Path
 
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.log.event_log import EventLog
+from edge_runtime.errors import SomasoundError
 from firmware_bridge.pairing import pair
 from firmware_bridge.serving import serve
 
 
 def desk_belt(log: Path, station: Path) -> BeltFolder:
     """Its identity stays in the station's folder, so serving a log again doubles nothing."""
-    EventLog(log, create=False).close()
+    if not log.is_file():
+        raise SomasoundError(f"{log}: no such event log")
     folder = BeltFolder(station / "desk")
-    folder.log = log
+    folder.log, folder.corrupt_logs = log, log.with_name(f"{log.name}.corrupt")
+    folder.log_file.use(lambda opened: opened.log_id)
     pair(station, folder.keys, "desk")
     return folder
 

@@ -15,5 +15,9 @@ class NotPaired(SomasoundError):
     """One side does not know the other's certificate."""
 
 
+class Refused(SomasoundError):
+    """The belt would not or could not do what was asked. The talk may go on."""
+
+
 class BadMessage(SomasoundError):
     """The peer sent something that this version of the protocol does not allow."""

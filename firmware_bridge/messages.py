@@ -32,6 +32,17 @@ class Clock(Message):
     monotonic_ns: Count
 
 
+class KeepAnchor(Message):
+    """What the station's clock said at a `Clock` reading, for the belt's log."""
+
+    type: Literal["keep_anchor"] = "keep_anchor"
+    boot_id: Label
+    monotonic_ns: Count
+    utc_ns: Count
+    error_ns: Count
+    synchronised: bool
+
+
 class GetStatus(Message):
     type: Literal["get_status"] = "get_status"
 
@@ -57,6 +68,7 @@ class Batch(Message):
     type: Literal["batch"] = "batch"
     tables: dict[Label, dict[Label, bytes]]
     next_seq: Count = 0  # no record lies between the range and this one
+    checksum: Count | None = None
 
 
 class Commit(Message):
@@ -85,6 +97,17 @@ class Forget(Message):
 class Wearer(Message):
     type: Literal["wearer"] = "wearer"
     wearer: Label | None  # who wears the belt now
+
+
+class GetNonce(Message):
+    type: Literal["get_nonce"] = "get_nonce"
+
+
+class Nonce(Message):
+    """The signature of the next update must cover this, so that no earlier one can be replayed."""
+
+    type: Literal["nonce"] = "nonce"
+    nonce: Label
 
 
 class Offer(Message):
@@ -128,9 +151,20 @@ class Refusal(Message):
 
 
 Request = (
-    GetClock | GetStatus | Fetch | Commit | Assign | Forget | Offer | Chunk | Install | GetUpdate
+    GetClock
+    | KeepAnchor
+    | GetNonce
+    | GetStatus
+    | Fetch
+    | Commit
+    | Assign
+    | Forget
+    | Offer
+    | Chunk
+    | Install
+    | GetUpdate
 )
-Reply = Clock | Status | Batch | Committed | Wearer | Received | Update | Refusal
+Reply = Clock | Nonce | Status | Batch | Committed | Wearer | Received | Update | Refusal
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="type")])
 T = TypeVar("T")

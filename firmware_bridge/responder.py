@@ -1,15 +1,18 @@
 """What the belt does for each request of its station."""
 
-import sqlite3
 import threading
 from bisect import bisect
+from contextlib import suppress
 from operator import itemgetter
 
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_health
+from edge_runtime.belt.storage import battery_anchors
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.log_file import DISK_ERRORS
+from edge_runtime.log.records import STATION, SYNCHRONISED, Anchor
 from firmware_bridge import batches, messages
 from firmware_bridge.updates.inbox import Inbox
 from firmware_bridge.updates.installer import Installer
@@ -28,18 +31,24 @@ class Responder:
         try:
             with self._lock:
                 return self._answer(messages.parse_request(request)).encode()
-        except (SomasoundError, OSError, sqlite3.DatabaseError) as error:
+        except DISK_ERRORS as error:
             return messages.Refusal(problem=str(error)).encode()
 
     def _answer(self, request: messages.Request) -> messages.Reply:
         match request:
             case messages.GetClock():
                 return messages.Clock(boot_id=clock.boot_id(), monotonic_ns=clock.monotonic_ns())
+            case messages.KeepAnchor():
+                self._keep_anchor(request)
+                return self._answer(messages.GetClock())
             case messages.GetStatus():
                 return self._status()
-            case messages.Fetch() | messages.Commit():
-                with EventLog(self._folder.log, create=False) as log:
-                    return _upload(log, request)
+            case messages.Fetch():
+                return self._folder.log_file.use(lambda log: _fetch(log, request))
+            case messages.Commit():
+                return self._folder.log_file.use(lambda log: self._commit(log, request))
+            case messages.GetNonce():
+                return messages.Nonce(nonce=self._inbox.nonce)
             case messages.Assign():
                 return messages.Wearer(wearer=self._folder.assign_wearer(request.wearer))
             case messages.Forget():
@@ -56,27 +65,56 @@ class Responder:
                 self.installer.begin(request.sha256, self._inbox.take(request.sha256))
         return self.installer.update
 
+    @property
+    def _log_is_borrowed(self) -> bool:
+        """No service listens behind it, and this computer's boots are none of its own."""
+        return self._folder.log.parent != self._folder.path
+
+    def _keep_anchor(self, request: messages.KeepAnchor) -> None:
+        source = SYNCHRONISED if request.synchronised else STATION
+        anchor = Anchor(**request.model_dump(exclude={"type", "synchronised"}), source=source)
+        if not self._log_is_borrowed:
+            self._folder.log_file.use(lambda log: log.add_anchors([*battery_anchors(), anchor]))
+
     def _status(self) -> messages.Status:
-        with EventLog(self._folder.log) as log:
+        wearers = sorted(self._folder.wearers())
+        update = self.installer.update.model_dump(exclude={"type"})
+
+        def status(log: EventLog) -> messages.Status:
             health = read_health(self._folder, log).model_dump(mode="json")
-            if self._folder.log.parent != self._folder.path:
-                health["state"] = "desk"  # No service is meant to listen behind a borrowed log.
+            if self._log_is_borrowed:
+                health["state"] = "desk"
             return messages.Status(
                 log_id=log.log_id,
                 last_seq=log.last_seq,
                 uploaded_seq=log.uploaded_seq,
                 pruned_seq=log.pruned_seq,
-                wearers=sorted(self._folder.wearers()),
-                health=health | {"update": self.installer.update.model_dump(exclude={"type"})},
+                wearers=wearers,
+                health=health | {"update": update},
             )
 
+        return self._folder.log_file.use(status)
 
-def _upload(log: EventLog, request: messages.Fetch | messages.Commit) -> messages.Reply:
-    if request.log_id != log.log_id:
-        raise SomasoundError("its log was replaced a moment ago; sync again")
-    if isinstance(request, messages.Commit):
-        log.mark_uploaded(request.seq)
+    def _commit(self, log: EventLog, request: messages.Commit) -> messages.Committed:
+        _require_same_log(log, request.log_id)
+        if self._folder.log_file.disk_is_full and not self._log_is_borrowed:
+            # Nothing that fails here may stop the sync, which is what frees a full disk.
+            with suppress(*DISK_ERRORS):
+                log.mark_uploaded(request.seq)
+                if request.seq == log.last_seq and log.prune(request.seq):
+                    log.compact()
+        else:
+            log.mark_uploaded(request.seq)
         return messages.Committed(pruned_seq=log.pruned_seq)
+
+
+def _require_same_log(log: EventLog, log_id: str) -> None:
+    if log_id != log.log_id:
+        raise SomasoundError("its log was replaced a moment ago; sync again")
+
+
+def _fetch(log: EventLog, request: messages.Fetch) -> messages.Batch:
+    _require_same_log(log, request.log_id)
     count, last_seq = request.through_seq - request.after_seq, log.last_seq
     if not 0 < count <= batches.MAX_RECORDS or request.through_seq > last_seq:
         raise SomasoundError(f"ask for 1 to {batches.MAX_RECORDS} records, up to {last_seq}")

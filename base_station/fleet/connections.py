@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
+from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress
@@ -57,6 +58,7 @@ def visit_one(search: Search, talk: Callable[[Peer], Talk[T]]) -> T:
 
 
 def sync_all(search: Search) -> Iterator[SyncResult | SomasoundError]:
+    mend_if_damaged(search.station / STORE_NAME)
     search.wanted()
     so_far: dict[str, SyncResult] = {}
     with Store(search.station / STORE_NAME) as store:

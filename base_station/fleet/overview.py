@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from base_station.fleet.health import faults_of
+from base_station.store.losses import describe_losses
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
@@ -26,11 +27,7 @@ def list_fleet(station: Path) -> list[dict[str, Any]]:
             when = datetime.fromtimestamp(belt.synced_utc_s).astimezone()
             faults = faults_of(belt.status["health"])
             faults += [f"still holds {w}" for w in belt.status["wearers"] if w in deleted]
-            faults += [
-                f"records {loss.first_seq} to {loss.last_seq} lost"
-                for loss in losses
-                if loss.belt == belt_id
-            ]
+            faults += describe_losses([loss for loss in losses if loss.belt == belt_id])
             entry |= {"last_sync": when.isoformat(" ", "seconds"), "backlog": belt.backlog}
             entry |= {"faults": faults, "health": belt.status["health"]}
         fleet.append(entry)

@@ -3,19 +3,22 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from base_station.fleet.health import faults_of
-from base_station.store.store import Belt, Loss, Store
-from base_station.store.timing import Anchor
+from base_station.fleet.station_clock import is_synchronised
+from base_station.store.losses import BELT_DAMAGE, Loss, describe_losses
+from base_station.store.runs import dates_of
+from base_station.store.store import Belt, Store
 from edge_runtime.errors import describe_invalid
-from edge_runtime.log.records import Row
+from edge_runtime.log.records import STATION, SYNCHRONISED, Anchor, Row
 from firmware_bridge import batches, messages
 from firmware_bridge.client import Peer, Talk
-from firmware_bridge.errors import BadMessage
+from firmware_bridge.errors import BadMessage, Refused
 
 _CLOCK_READINGS = 3
 _BATCHES_AHEAD = 2  # The belt packs and sends one while the station commits another.
@@ -27,7 +30,9 @@ class SyncResult:
     name: str
     records: int = 0  # new to the store
     wire_bytes: int = 0
-    lost: Loss | None = None
+    lost: tuple[str, str, int, int] | None = None  # belt, log id, first and last number pruned
+    damaged_records: int = 0  # newly found to be lost on the belt
+    clock_in_doubt: bool = False
     forgotten: list[str] = field(default_factory=list)
     health: dict[str, Any] = field(default_factory=dict)
 
@@ -35,9 +40,16 @@ class SyncResult:
     def warnings(self) -> list[str]:
         lines = [f"erased the deleted wearer {wearer}" for wearer in self.forgotten]
         if self.lost:
+            _, _, first_seq, last_seq = self.lost
             lines.append(
-                f"records {self.lost.first_seq:,} to {self.lost.last_seq:,} are lost to this store:"
+                f"records {first_seq:,} to {last_seq:,} are lost to this store:"
                 " the belt pruned them after an earlier store took them; restore a newer backup"
+            )
+        lines += describe_losses([Loss(self.belt, "", 1, self.damaged_records, BELT_DAMAGE)])
+        if self.clock_in_doubt:
+            lines.append(
+                "this computer's clock disagrees with earlier syncs; set it from the network and"
+                " sync again, or the time in doubt stays undated"
             )
         return lines + faults_of(self.health)
 
@@ -56,24 +68,24 @@ def sync(
     result = SyncResult(peer.belt_id, peer.name)
     if so_far is not None:
         result = so_far.setdefault(peer.belt_id, result)
-    for _ in range(_CLOCK_READINGS):
-        store.add_anchor(peer.belt_id, (yield from _read_clock(peer)))
+    anchor = yield from _anchor_clock(peer, store)
     status = yield from peer.ask(messages.GetStatus(), messages.Status)
-    for wearer in sorted(set(status.wearers) & set(store.deleted_wearers())):
-        yield from peer.ask(messages.Forget(wearer=wearer), messages.Wearer)
-        result.forgotten.append(wearer)
-        status = yield from peer.ask(messages.GetStatus(), messages.Status)
+    # A full disk cannot be rewritten to erase a wearer until the sync has freed it.
+    with suppress(Refused):
+        status = yield from _pass_on_deletions(peer, store, status, result)
     result.health = status.health
 
     # A belt that remembers less than the store may be a restored card, with new records under
     # old numbers. Fetching from its mark finds them, and the store drops what it has already.
     log_id, last_seq = status.log_id, status.last_seq
+    store.rewind_after_damage(peer.belt_id, log_id, status.pruned_seq)
     start = min(
         store.committed_seq(peer.belt_id, log_id), max(status.uploaded_seq, status.pruned_seq)
     )
     # From here the belt prunes nothing more that the store lacks.
     held = yield from peer.ask(messages.Commit(log_id=log_id, seq=start), messages.Committed)
-    result.lost = store.note_pruned(peer.belt_id, log_id, held.pruned_seq) or result.lost
+    if pruned := store.note_pruned(peer.belt_id, log_id, held.pruned_seq):
+        result.lost = pruned.belt, pruned.log_id, pruned.first_seq, pruned.last_seq
 
     def note(seq: int) -> None:
         about = status.model_dump(include={"wearers", "health"})
@@ -88,8 +100,28 @@ def sync(
         show((through_seq - start) / (last_seq - start))
 
     note(start)
+    damaged_before = _damaged_records(store, log_id)
     yield from _fetch(peer, log_id, start, last_seq, keep)
+    status = yield from _pass_on_deletions(peer, store, status, result)
+    note(last_seq)
+    result.damaged_records += max(0, _damaged_records(store, log_id) - damaged_before)
+    result.clock_in_doubt = anchor.boot_id in dates_of(store.db, log_id).doubted
     return result
+
+
+def _pass_on_deletions(
+    peer: Peer, store: Store, status: messages.Status, result: SyncResult
+) -> Talk[messages.Status]:
+    for wearer in sorted(set(status.wearers) & set(store.deleted_wearers())):
+        yield from peer.ask(messages.Forget(wearer=wearer), messages.Wearer)
+        result.forgotten.append(wearer)
+        status = yield from peer.ask(messages.GetStatus(), messages.Status)
+    return status
+
+
+def _damaged_records(store: Store, log_id: str) -> int:
+    losses = (loss for loss in store.losses() if loss.log_id == log_id)
+    return sum(loss.records for loss in losses if loss.cause == BELT_DAMAGE)
 
 
 def _fetch(
@@ -118,8 +150,25 @@ def _fetch(
             after = max(after, min(batch.next_seq, last_seq) - 1)
 
 
-def _read_clock(peer: Peer) -> Talk[Anchor]:
-    asked_ns = time.monotonic_ns()
-    clock = yield from peer.ask(messages.GetClock(), messages.Clock)
-    half_trip_ns = (time.monotonic_ns() - asked_ns) // 2
-    return Anchor(clock.boot_id, clock.monotonic_ns, time.time_ns() - half_trip_ns, half_trip_ns)
+def _anchor_clock(peer: Peer, store: Store) -> Talk[Anchor]:
+    """Keep the sharpest of a few readings, here and in the belt's log."""
+    source = SYNCHRONISED if is_synchronised() else STATION
+    readings = []
+    for _ in range(_CLOCK_READINGS):
+        asked_ns = time.monotonic_ns()
+        clock = yield from peer.ask(messages.GetClock(), messages.Clock)
+        half_trip_ns = (time.monotonic_ns() - asked_ns) // 2
+        utc_ns = time.time_ns() - half_trip_ns
+        readings.append(Anchor(clock.boot_id, clock.monotonic_ns, utc_ns, half_trip_ns, source))
+    anchor = min(readings, key=lambda reading: reading.error_ns)
+    store.add_anchor(peer.belt_id, anchor)
+    request = messages.KeepAnchor(
+        boot_id=anchor.boot_id,
+        monotonic_ns=anchor.monotonic_ns,
+        utc_ns=anchor.utc_ns,
+        error_ns=anchor.error_ns,
+        synchronised=source == SYNCHRONISED,
+    )
+    with suppress(Refused):  # by a belt of release 0.2.0, or by a full one
+        yield from peer.ask(request, messages.Clock)
+    return anchor

@@ -1,6 +1,7 @@
 """Sending a belt new models or a new config."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from edge_runtime.belt.folder import CONFIG_NAME
@@ -8,6 +9,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress
 from firmware_bridge import messages
 from firmware_bridge.client import Peer, Talk
+from firmware_bridge.errors import Refused
 from firmware_bridge.updates.package import Package, check_size, sign
 
 _CHUNK_BYTES = 16 * 1024
@@ -43,7 +45,10 @@ def build_package(paths: Sequence[str]) -> bytes:
 
 def send_update(peer: Peer, content: bytes, station: Path) -> Talk[tuple[str, messages.Update]]:
     """Send what the belt lacks of a package, and wait for its verdict."""
-    offer = sign(content, peer.belt_id, station)
+    nonce = None
+    with suppress(Refused):  # by a belt of release 0.2.0
+        nonce = (yield from peer.ask(messages.GetNonce(), messages.Nonce)).nonce
+    offer = sign(content, peer.belt_id, station, nonce)
     held = yield from peer.ask(offer, messages.Received)
     offsets = range(held.size, len(content), _CHUNK_BYTES)
     with progress(f"Sending to {peer.name}", len(content)) as show:

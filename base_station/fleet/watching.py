@@ -9,14 +9,17 @@ from typing import NoReturn
 
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
+from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
+from edge_runtime.log.database import is_damage
 from edge_runtime.progress import say
 from firmware_bridge.client import Peer, Talk
 
 _LOOK_INTERVAL_S = 1
 _RETRY_S = 5
 _SCAN_INTERVAL_S = 15
+_STORE_CHECK_INTERVAL_S = 24 * 3600
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Watcher:
         self, search: Search, interval_s: float, report: Callable[[SyncResult], None]
     ) -> None:
         search.wanted()
+        mend_if_damaged(search.station / STORE_NAME)
+        self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
         Store(search.station / STORE_NAME).db.close()
         self._search, self._interval_s, self._report = search, interval_s, report
         self._visits: dict[str, _Visit] = {}
@@ -45,6 +50,9 @@ class Watcher:
     def run(self) -> NoReturn:
         scan_at_s, radio_problem = 0.0, ""
         while True:
+            if time.monotonic() >= self._check_store_at_s and not self._syncing:
+                self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
+                mend_if_damaged(self._search.station / STORE_NAME)
             wired = self._search.wired()
             for name in self._visits.keys() - {route.name for route in wired}:
                 self._visits[name].due_s = 0  # Whatever is plugged in there next is synced at once.
@@ -87,6 +95,8 @@ class Watcher:
         try:
             result, wire_bytes = route.converse(self._search.station, talk)
         except (SomasoundError, OSError, sqlite3.DatabaseError) as error:
+            if is_damage(error):
+                self._check_store_at_s = 0
             if str(error) != visit.problem:
                 say(f"{route.name}: {error}")
             visit.problem, visit.due_s = str(error), time.monotonic() + _RETRY_S

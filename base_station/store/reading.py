@@ -1,16 +1,24 @@
-"""Opening whatever holds records as a store. An event log is read in place."""
+"""Opening whatever holds records as a store, without changing it."""
 
+import os
+import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from base_station.store.schema import SCHEMA as STORE_SCHEMA
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log import event_log
-from edge_runtime.log.records import ROW_COLUMNS, to_row
+from edge_runtime.log.database import copy_database, holds, is_damage
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.log_file import DISK_ERRORS
+from edge_runtime.log.records import DETAIL, ROW_COLUMNS, Row
+from edge_runtime.log.salvage import salvage
+from edge_runtime.log.schema import SCHEMA as LOG_SCHEMA
+from edge_runtime.progress import say
 
 
 def _database_at(source: Path) -> Path:
@@ -24,31 +32,73 @@ def _database_at(source: Path) -> Path:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Store]:
-    """Open a station's folder or store, or present a belt's folder or an event log as a store."""
-    path = _database_at(path)
-    if not _is_event_log(path):
-        with Store(path, create=False) as store:
-            yield store
-        return
-    with (
-        event_log.EventLog(path, create=False) as log,
-        TemporaryDirectory() as folder,
-        Store(Path(folder) / STORE_NAME) as store,
-    ):
+    """Open a station's folder or store, or present a belt's folder or an event log as a store.
+
+    It is read in place unless it is read-only, of an older version, or a damaged log.
+    """
+    original = path = _database_at(path)
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        # To read a database with a journal, SQLite has to write beside it.
+        if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            path = copy_database(original, scratch)
+        application_id, version = _header(path)
+        schema = LOG_SCHEMA if _is_event_log(path, application_id) else STORE_SCHEMA
+        if path == original and 0 < version < len(schema.migrations):
+            path = copy_database(original, scratch)
+        try:
+            if schema is STORE_SCHEMA:
+                with Store(path, create=False) as store:
+                    yield store
+            else:
+                with _log_as_store(path, original, scratch / "as-store") as store:
+                    yield store
+        except SomasoundError as error:
+            error.args = (str(error).replace(str(path), str(original)),)
+            raise
+
+
+def _header(path: Path) -> tuple[int, int]:
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            return db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+    except (sqlite3.DatabaseError, UnicodeDecodeError):
+        return 0, 0
+
+
+def _is_event_log(path: Path, application_id: int) -> bool:
+    if application_id in (LOG_SCHEMA.application_id, STORE_SCHEMA.application_id):
+        return application_id == LOG_SCHEMA.application_id
+    with path.open("rb") as file:
+        names_its_table = b"CREATE TABLE log (log_id" in file.read(4096)
+    return names_its_table or (path.name != STORE_NAME and holds(path, LOG_SCHEMA))
+
+
+@contextmanager
+def _log_as_store(path: Path, original: Path, scratch: Path) -> Iterator[Store]:
+    try:
+        log_id, notes = _checked_notes(path)
+    except DISK_ERRORS as error:
+        if not is_damage(error.__cause__ or error):
+            raise
+        lost = salvage(path, rebuilt := scratch / "rebuilt.db", secrets.token_hex(16))
+        log_id, notes = _checked_notes(path := rebuilt)
+        if not notes:
+            raise SomasoundError(f"{original} is no event log, or nothing is left of it") from error
+        say(f"Note: {original} is damaged. {lost:,} records are lost, and the rest are read.")
+    with Store(scratch / STORE_NAME) as store:
         store.db.execute("PRAGMA synchronous = OFF")
-        runs = [(seq, seq, *to_row(run)) for seq, run in log.runs().items()]
-        store.add(path.stem, log.log_id, runs)
+        store.add(original.stem, log_id, notes)
         _show_records_of(path, store.db)
         yield store
 
 
-def _is_event_log(path: Path) -> bool:
-    try:
-        with closing(sqlite3.connect(path)) as db:
-            (kind,) = db.execute("PRAGMA application_id").fetchone()
-    except sqlite3.DatabaseError:
-        return False  # Opening it as a store says what is wrong.
-    return kind == event_log.SCHEMA.application_id
+def _checked_notes(path: Path) -> tuple[str, list[Row]]:
+    """A log's id, and its runs, anchors and losses, once every record has proved sound."""
+    with EventLog(path, create=False) as log:
+        if not log.is_intact():
+            raise LOG_SCHEMA.damaged(path)
+        return log.log_id, [row for row in log.all_rows() if row[DETAIL] is not None]
 
 
 def _show_records_of(log: Path, store: sqlite3.Connection) -> None:
@@ -60,18 +110,18 @@ def _show_records_of(log: Path, store: sqlite3.Connection) -> None:
     store.executescript(
         f"""
         CREATE INDEX runs_by_seq ON runs (seq);
-        CREATE TEMP TABLE extents (run INTEGER PRIMARY KEY, run_seq, last_seq, last_sample);
+        CREATE TEMP TABLE extents (run INTEGER PRIMARY KEY, run_seq, last_seq, last_sample, count);
         INSERT INTO extents
             SELECT runs.id, found.* FROM (
-                SELECT run, max(seq), max(iif(type = 'clock', 0, end_sample))
-                FROM log.records GROUP BY run
+                SELECT run, max(seq), max(iif(type IN ('clock', 'charge'), 0, end_sample)), count(*)
+                FROM log.records WHERE type != 'run' GROUP BY run
             ) AS found JOIN runs ON runs.seq = found.run;
-        UPDATE runs
-            SET end_sample = coalesce((SELECT last_sample FROM extents WHERE run = id), 0);
+        UPDATE runs SET (end_sample, records, last_seq) = (last_sample, count, extents.last_seq)
+            FROM extents WHERE run = id;
         -- Bounds on seq turn a query for one run into a scan of its own part of the log.
         CREATE TEMP VIEW records AS
-            SELECT seq, extents.run, {", ".join(ROW_COLUMNS)}
+            SELECT seq, extents.run, {", ".join(ROW_COLUMNS)}, NULL AS checksum
             FROM extents CROSS JOIN log.records AS logged
-            ON seq BETWEEN run_seq AND last_seq AND logged.run = run_seq;
+            ON seq BETWEEN run_seq + 1 AND last_seq AND logged.run = run_seq;
         """
     )

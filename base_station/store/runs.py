@@ -1,13 +1,15 @@
 """The store's runs, with the times that its anchors give them."""
 
 import sqlite3
-from itertools import groupby
-from operator import itemgetter
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from base_station.store.schema import SAME_LOG
-from base_station.store.timing import Anchor, BootClock, Span, Timing, time_runs
-from edge_runtime.log.records import Run
+from base_station.store.dating import Boot, Dates, date_boots
+from base_station.store.timing import Span, Timing, time_runs
+from edge_runtime.i2s import RATE_HZ
+from edge_runtime.log.records import Anchor, Run
 
 
 class StoredRun(NamedTuple):
@@ -18,47 +20,105 @@ class StoredRun(NamedTuple):
     run: Run
     end_sample: int
     timing: Timing
+    records: int = 0  # how many the store holds of it
+    received_utc_s: float = 0
 
 
 def read_runs(db: sqlite3.Connection, wearer: str | None) -> list[StoredRun]:
     """Other wearers' runs in the same log are read too, since they bound undated ones."""
     logs = db.execute(
-        "SELECT id, belt, log_id FROM logs WHERE id IN"
-        " (SELECT log FROM runs WHERE :wearer IS NULL OR wearer = :wearer) ORDER BY id",
+        "SELECT log_id FROM logs WHERE id IN"
+        " (SELECT log FROM runs WHERE :wearer IS NULL OR wearer = :wearer)"
+        " GROUP BY log_id ORDER BY min(id)",
         {"wearer": wearer},
     ).fetchall()
-    found = (run for log in logs for run in _runs_of(db, *log))
-    return [stored for stored in found if wearer in (None, stored.run.wearer)]
+    found = (run for (log_id,) in logs for run in _timed_runs(db, log_id))
+    return _each_replay_once([each for each in found if wearer in (None, each.run.wearer)])
 
 
-def _runs_of(db: sqlite3.Connection, log: int, belt: str, log_id: str) -> list[StoredRun]:
-    runs, spans = [], {}
-    for run_id, seq, detail, samples, received_utc_s in db.execute(
-        "SELECT id, seq, detail, end_sample, received_utc_s FROM runs"
-        " WHERE log = ? AND detail NOT NULL ORDER BY id",
-        (log,),
-    ):
-        run = Run.model_validate_json(detail)
-        runs.append(StoredRun(run_id, belt, log_id, seq, run, samples, Timing()))
-        if run.recording is None:  # A replay's moment says nothing about its recording's.
-            points = db.execute(
-                "SELECT start_sample, end_sample FROM records"
-                " WHERE run = ? AND type = 'clock' ORDER BY start_sample",
-                (run_id,),
-            ).fetchall()
-            start_s = run.monotonic_start_ns / 1e9
-            spans[run_id] = Span(run.boot_id, start_s, samples, received_utc_s, points)
-    timings = dict(zip(spans, time_runs([*spans.values()], _clocks(db, log)), strict=True))
-    return [run._replace(timing=timings.get(run.id, run.timing)) for run in runs]
+def dates_of(db: sqlite3.Connection, log_id: str) -> Dates:
+    return date_boots(_boots(_untimed_runs(db, log_id), _anchors(db, log_id)))
 
 
-def _clocks(db: sqlite3.Connection, log: int) -> dict[str, BootClock]:
+def _untimed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
     rows = db.execute(
-        f"SELECT {', '.join(Anchor._fields)} FROM anchors WHERE belt IN"
-        f" (SELECT belt FROM logs WHERE id IN ({SAME_LOG})) ORDER BY boot_id",
-        {"log": log},
+        "SELECT runs.id, belt, seq, detail, end_sample, records, received_utc_s"
+        " FROM runs JOIN logs ON log = logs.id WHERE log_id = ? AND detail NOT NULL"
+        " ORDER BY generation, seq",
+        (log_id,),
     )
-    return {
-        boot_id: BootClock([Anchor(*row) for row in anchors])
-        for boot_id, anchors in groupby(rows, key=itemgetter(0))
-    }
+    return [
+        StoredRun(run_id, belt, log_id, seq, Run.model_validate_json(detail), end, Timing(), *rest)
+        for run_id, belt, seq, detail, end, *rest in rows
+    ]
+
+
+def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
+    runs = _untimed_runs(db, log_id)
+    dates = date_boots(_boots(runs, _anchors(db, log_id)))
+    spans = {}
+    for each in _live(runs):
+        points = db.execute(
+            "SELECT start_sample, end_sample FROM records"
+            " WHERE run = ? AND type = 'clock' ORDER BY start_sample",
+            (each.id,),
+        ).fetchall()
+        # A clock that is in doubt cannot say by when a run had arrived.
+        arrived_by_s = time.time() if each.run.boot_id in dates.doubted else each.received_utc_s
+        start_s = each.run.monotonic_start_ns / 1e9
+        spans[each.id] = Span(each.run.boot_id, start_s, each.end_sample, arrived_by_s, points)
+    timings = dict(zip(spans, time_runs([*spans.values()], dates.clocks), strict=True))
+    return [each._replace(timing=timings.get(each.id, each.timing)) for each in runs]
+
+
+def _live(runs: Iterable[StoredRun]) -> list[StoredRun]:
+    """The moment of a replay says nothing about that of its recording."""
+    return [each for each in runs if each.run.recording is None]
+
+
+def _anchors(db: sqlite3.Connection, log_id: str) -> dict[str, list[Anchor]]:
+    rows = db.execute(
+        f"SELECT {', '.join(Anchor._fields)} FROM anchors"
+        " WHERE belt IN (SELECT belt FROM logs WHERE log_id = ?) ORDER BY monotonic_ns",
+        (log_id,),
+    )
+    by_boot = defaultdict(list)
+    for anchor in map(Anchor._make, rows):
+        by_boot[anchor.boot_id].append(anchor)
+    return by_boot
+
+
+def _boots(runs: Sequence[StoredRun], anchors: dict[str, list[Anchor]]) -> list[Boot]:
+    """A log's boots in order, with those in which it only synced."""
+    listened_until_s: dict[str, float] = {}
+    for each in _live(runs):
+        end_s = each.run.monotonic_start_ns / 1e9 + each.end_sample / RATE_HZ
+        listened_until_s[each.run.boot_id] = max(end_s, listened_until_s.get(each.run.boot_id, 0))
+    followers = defaultdict(list)
+    for boot_id in sorted(anchors, key=lambda each: max(a.utc_ns for a in anchors[each])):
+        if boot_id not in listened_until_s:
+            followers[max(a.follows_boot_id for a in anchors[boot_id])].append(boot_id)
+
+    def boot(boot_id: str) -> Boot:
+        its = anchors.get(boot_id, [])
+        last_anchor_s = its[-1].monotonic_ns / 1e9 if its else 0
+        return Boot(boot_id, max(last_anchor_s, listened_until_s.get(boot_id, 0)), its)
+
+    return [boot(each) for first in listened_until_s for each in (first, *followers[first])]
+
+
+def _each_replay_once(runs: list[StoredRun]) -> list[StoredRun]:
+    """Of a file's replays for the same task, the longest counts, and of those the last."""
+    counted: dict[tuple[object, ...], int] = {}
+    repeats = set()
+    for each in sorted(runs, key=lambda each: (each.end_sample, each.id), reverse=True):
+        run = each.run
+        if run.recording is None or run.wearer:  # With a wearer, a belt played it as microphones.
+            continue
+        recording = run.recording_sha256 or (each.log_id, run.recording, each.end_sample)
+        heard = [(recording, task) for tasks in run.tasks for task in tasks]
+        if any(key in counted for key in heard):
+            repeats.add(each.id)
+        else:
+            counted |= dict.fromkeys(heard, each.id)
+    return [each for each in runs if each.id not in repeats]

@@ -8,18 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edge_runtime.i2s import RATE_HZ
+from edge_runtime.log.records import SYNCHRONISED, Anchor
 
 MAX_DRIFT = 200e-6  # several times what a Pi's crystal is specified for
 _MIN_SPAN_PER_ERROR = 2 / 20e-6  # Drift is only carried forward once it is known to 20 ppm.
-
-
-class Anchor(NamedTuple):
-    """One moment read from both the belt's monotonic clock and the station's clock."""
-
-    boot_id: str
-    monotonic_ns: int
-    utc_ns: int
-    error_ns: int  # half the round trip
 
 
 class Span(NamedTuple):
@@ -67,7 +59,7 @@ def _follow(x: Any, xs: Any, ys: Any, slope: float) -> Any:
 
 
 class BootClock:
-    """One boot's monotonic clock, as its anchors describe it."""
+    """One boot's monotonic clock, as anchors that roughly agree describe it."""
 
     def __init__(self, anchors: Sequence[Anchor]) -> None:
         ordered = sorted(anchors, key=lambda anchor: anchor.monotonic_ns)
@@ -77,8 +69,11 @@ class BootClock:
             ).T
             / 1e9
         )
-        # A station whose own clock was wrong for a while is outvoted; on a tie the newer wins.
+        # Those that are seconds out are left out: a synchronised clock decides, or else the median.
+        is_synchronised = np.array([anchor.source == SYNCHRONISED for anchor in ordered])
         ranked = np.argsort(offsets)
+        if is_synchronised.any():
+            ranked = ranked[is_synchronised[ranked]]
         middle = max(ranked[(len(ranked) - 1) // 2], ranked[len(ranked) // 2])
         allowed = MAX_DRIFT * np.abs(times - times[middle]) + errors + errors[middle] + 1
         sound = np.abs(offsets - offsets[middle]) <= allowed
@@ -135,7 +130,7 @@ def time_runs(spans: Sequence[Span], clocks: Mapping[str, BootClock]) -> list[Ti
             timings += [clock.timing(span) for span in reversed(runs)]
             continue
         received = min(span.received_utc_s - span.start_s for span in runs)
-        next_boot = min(next_boot - uptime_s, received)
+        next_boot = min(next_boot - uptime_s, received if first is None else max(first, received))
         timings += [
             Timing(
                 earliest_utc_s=None if first is None else min(first, next_boot) + span.start_s,

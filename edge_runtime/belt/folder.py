@@ -17,6 +17,7 @@ from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.log_file import LogFile
 
 DEFAULT_FOLDER = Path("/var/lib/somasound")
 CONFIG_NAME = "belt.toml"
@@ -42,6 +43,11 @@ class BeltFolder:
         self.update_journal = path / "update.json"
         self._wearer = path / "wearer.json"
         self._paused = path / "paused"
+        self._erasing = path / "erasing"  # a file for each wearer whose deletion is under way
+
+    @property
+    def log_file(self) -> LogFile:
+        return LogFile(self.log, self.corrupt_logs)
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,8 +99,9 @@ class BeltFolder:
 
     def wearers(self) -> set[str]:
         """Everyone of whom the belt holds anything."""
-        with EventLog(self.log) as log:
-            found = {run.wearer for run in log.runs().values()} | {self.wearer() or ""}
+        found = {run.wearer for run in self.log_file.use(EventLog.runs).values()}
+        found.add(self.wearer() or "")
+        found.update(path.name for path in self._erasing.glob("*"))
         found.update(path.name for path in self.audio.glob("*/"))
         found.update(*map(_wearers_in, self.corrupt_logs.glob("*/")))
         return found - {""}
@@ -121,12 +128,16 @@ class BeltFolder:
             self.assign_wearer()
         if (self.audio / pseudonym).exists():
             shutil.rmtree(self.audio / pseudonym)
+        # Once their runs are gone, only this tells that old bytes may be left to overwrite.
+        self._erasing.mkdir(exist_ok=True)
+        (self._erasing / pseudonym).touch()
+        deleted = self.log_file.use(lambda log: log.delete_wearer(pseudonym, clock.boot_id()))
         # Nothing can be cut out of a corrupt log, so one that names the wearer goes whole.
         for aside in self.corrupt_logs.glob("*/"):
             if pseudonym in _wearers_in(aside):
                 shutil.rmtree(aside)
-        with EventLog(self.log) as log:
-            return log.delete_wearer(pseudonym)
+        (self._erasing / pseudonym).unlink()
+        return deleted
 
 
 def bytes_in(directory: Path) -> int:

@@ -18,10 +18,18 @@ _FAULT_FRAMES = 20 * i2s.RATE_HZ  # A channel that stays unusable for this long 
 
 class LiveRun:
     def __init__(
-        self, folder: BeltFolder, setup: Setup, wearer: str, recording: str | None, gaps: Counter
+        self,
+        folder: BeltFolder,
+        setup: Setup,
+        wearer: str,
+        recording: str | None,
+        gaps: Counter,
+        *,
+        emulated: bool = False,
     ) -> None:
         config, quota_bytes = setup.config, setup.config.quota_mb * 10**6
-        self._run = describe_run(setup.assignments, config.sites, wearer, recording)
+        run = describe_run(setup.assignments, config.sites, wearer, recording)
+        self._run = run.model_copy(update={"emulated": emulated})
         self.pipeline = Pipeline(len(config.sites), setup.assignments, config.shirt_rules)
         self._gaps = gaps
         self._latest = self._logged = ClockPoint(0, 0)

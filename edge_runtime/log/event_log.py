@@ -2,60 +2,66 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.database import Schema, open_database, transaction
+from edge_runtime.log.checksums import checksum, checksums, is_plausible, with_checksums
+from edge_runtime.log.database import is_damage, open_database, snapshot, transaction
 from edge_runtime.log.records import (
+    DETAIL,
+    ERASED,
     ROW_COLUMNS,
-    VERSION_1_COLUMNS,
+    RUN,
+    SEQ,
+    TYPE,
+    Anchor,
     Charge,
     Entry,
     Record,
     Row,
     Run,
+    anchor_in,
+    erased_row,
+    first_seq_of,
     from_row,
     to_row,
 )
+from edge_runtime.log.schema import COLUMNS, INSERT, SCHEMA
 
-_COLUMNS = ", ".join(ROW_COLUMNS)
-_RESTORE = f"INSERT INTO records (seq, run, {_COLUMNS}) VALUES (?, ?{', ?' * len(ROW_COLUMNS)})"
-_INSERT = f"INSERT INTO records (run, {_COLUMNS}) VALUES (?{', ?' * len(ROW_COLUMNS)})"
-SELECT_ROWS = f"SELECT seq, run, {_COLUMNS} FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
-SOUND_LOG_ID = "length(log_id) = 32 AND log_id NOT GLOB '*[^0-9a-f]*'"
+_ROWS_A_READ = 2049  # a batch of the wire, and the row after it
+_ANCHOR_SPACING_NS = 3600 * 10**9
+_SAME_OFFSET_NS = 2 * 10**9
+# A checksum must be of what SQLite will give back, and the wire carries scores in hundredths.
+_AS_STORED: list[Any] = [
+    {"INTEGER": int, "REAL": lambda score: round(100 * float(score)) / 100}.get(kind, str)
+    for kind in ROW_COLUMNS.values()
+]
 
-SCHEMA = Schema(
-    "event log",
-    application_id=int.from_bytes(b"SOML"),
-    migrations=[
-        [
-            "CREATE TABLE log (log_id TEXT NOT NULL, uploaded_seq INTEGER NOT NULL,"
-            " pruned_seq INTEGER NOT NULL)",
-            "INSERT INTO log VALUES (lower(hex(randomblob(16))), 0, 0)",
-            # AUTOINCREMENT keeps a number from being used again after pruning.
-            "CREATE TABLE records (seq INTEGER PRIMARY KEY AUTOINCREMENT,"
-            f" run INTEGER NOT NULL, {VERSION_1_COLUMNS})",
-            "CREATE INDEX runs ON records (seq) WHERE type = 'run'",
-        ],
-        ["ALTER TABLE records ADD COLUMN prominence_db INTEGER"],
-    ],
-)
+
+class Marks(NamedTuple):
+    log_id: str
+    uploaded_seq: int
+    pruned_seq: int
 
 
 class EventLog:
-    """Numbered records. Several processes may hold the same log open."""
+    """Numbered records. Several processes may hold the same log open.
 
-    def __init__(self, path: Path, *, create: bool = True) -> None:
+    No damaged record is handed out, and none goes missing unnoticed: see `is_damage`.
+    """
+
+    def __init__(self, path: Path, *, create: bool = True, disk_is_full: bool = False) -> None:
         self.path = path
-        self._db = open_database(path, SCHEMA, create=create)
+        self._db = open_database(path, SCHEMA, create=create, disk_is_full=disk_is_full)
         try:
-            self._db.execute("PRAGMA secure_delete = ON")
-            self.log_id: str = self._scalar(f"SELECT max(log_id) FROM log WHERE {SOUND_LOG_ID}")
             self._page_bytes: int = self._scalar("PRAGMA page_size")
-            if not self.log_id:
-                raise SomasoundError(f"{path} is damaged; a belt mends its log when it starts")
-        except (sqlite3.Error, SomasoundError):
+            with snapshot(self._db):
+                self.log_id, _, pruned_seq = self._marks()
+                newest_seq = self._scalar("SELECT coalesce(max(seq), 0) FROM records")
+                self._require(self.last_seq == max(newest_seq, pruned_seq))
+        except BaseException:
             self.close()
             raise
 
@@ -77,19 +83,17 @@ class EventLog:
     @property
     def uploaded_seq(self) -> int:
         """The station has committed every record up to this one."""
-        return self._scalar("SELECT uploaded_seq FROM log")
+        return self._marks().uploaded_seq
 
     @property
     def pruned_seq(self) -> int:
-        """Up to this one only the records of runs are left."""
-        return self._scalar("SELECT pruned_seq FROM log")
+        """Up to this one only runs, anchors and notes of losses are left."""
+        return self._marks().pruned_seq
 
     @property
     def backlog(self) -> int:
         """How many records the station still lacks."""
-        return self._scalar(
-            "SELECT count(*) FROM records WHERE seq > (SELECT uploaded_seq FROM log)"
-        )
+        return self._scalar("SELECT count(*) FROM records WHERE seq > ?", self.uploaded_seq)
 
     @property
     def used_bytes(self) -> int:
@@ -101,106 +105,217 @@ class EventLog:
         return pages * self._page_bytes, (pages - free_pages) * self._page_bytes
 
     def runs(self) -> dict[int, Run]:
-        rows = self._db.execute(
-            "SELECT seq, CAST(detail AS BLOB) FROM records WHERE type = 'run' ORDER BY seq"
-        )
-        return {seq: Run.model_validate_json(detail) for seq, detail in rows}
+        with snapshot(self._db):
+            rows = self._copies("run")
+            for row in rows:  # The station is sent the original.
+                query = f"SELECT {COLUMNS} FROM records NOT INDEXED WHERE seq = ?"
+                self._require(self._checked(self._db.execute(query, (row[SEQ],))) == [row])
+        return {row[SEQ]: Run.model_validate_json(row[DETAIL]) for row in rows}
 
     def start_run(self, run: Run) -> int:
         """Log a run and return the id that its records carry."""
         with transaction(self._db):
             run_id = self.last_seq + 1
-            self._db.execute(_INSERT, (run_id, *to_row(run)))
+            self._insert(run_id, [run])
         return run_id
 
     def append(self, run_id: int, records: Iterable[Record]) -> None:
         """Commit all of `records` or none. Those of a deleted wearer's run are dropped."""
         with transaction(self._db):
-            if not self._scalar("SELECT count(*) FROM records WHERE seq = ?", run_id):
-                return
-            self._db.executemany(_INSERT, [(run_id, *to_row(record)) for record in records])
+            if self._scalar("SELECT count(*) FROM records WHERE seq = ? AND type = 'run'", run_id):
+                self._insert(run_id, records)
+            else:
+                self._require(all(row[SEQ] != run_id for row in self._copies("run")))
+
+    def add_anchors(self, anchors: Iterable[Anchor]) -> None:
+        """Log them under the newest run, less those that one of the last hour has said already."""
+        with transaction(self._db):
+            recent = list(map(anchor_in, self._copies("anchor", newest=4)))
+            news = [new for new in anchors if not any(_says_the_same(new, old) for old in recent)]
+            run_id, boot_id = 0, ""
+            for row in self._copies("run", newest=1):
+                run_id, boot_id = row[SEQ], Run.model_validate_json(row[DETAIL]).boot_id
+            self._insert(run_id, [anchor._replace(follows_boot_id=boot_id) for anchor in news])
 
     def rows(self, after_seq: int, limit: int) -> list[Row]:
-        """Records as they are stored: `(seq, run, *row)`."""
-        return self._db.execute(SELECT_ROWS, (after_seq, limit)).fetchall()
+        """Records as they are stored: `(seq, run, *row)`. A limit of -1 is none."""
+        return list(islice(self.all_rows(after_seq), None if limit < 0 else limit))
 
-    def entries(self, after_seq: int = 0, limit: int = -1) -> Iterator[Entry]:
-        rows = self._db.execute(SELECT_ROWS, (after_seq, limit))
-        return (Entry(row[0], row[1], from_row(row[2:])) for row in rows)
+    def all_rows(self, after_seq: int = 0) -> Iterator[Row]:
+        while rows := self._next_rows(after_seq):
+            yield from (row for row in rows if row[TYPE] != ERASED)
+            after_seq = rows[-1][SEQ]
+
+    def entries(self, after_seq: int = 0) -> Iterator[Entry]:
+        return (Entry(row[SEQ], row[RUN], from_row(row[TYPE:])) for row in self.all_rows(after_seq))
 
     def charges(self, after_seq: int) -> list[tuple[int, Charge]]:
         """The battery's readings, each with its run."""
-        rows = self._db.execute(
-            "SELECT run, channel, kind, start_sample FROM records"
-            " WHERE seq > ? AND type = 'charge' ORDER BY seq",
-            (after_seq,),
-        )
-        return [(run_id, Charge(*fields)) for run_id, *fields in rows]
+        query = f"SELECT {COLUMNS} FROM records WHERE seq > ? AND type = 'charge' ORDER BY seq"
+        rows = self._checked(self._db.execute(query, (after_seq,)))
+        return [(row[RUN], Charge(*row[TYPE + 1 : TYPE + 4])) for row in rows]
 
     def mark_uploaded(self, seq: int) -> None:
         """A station that has lost records lowers this, so that they are kept for it."""
         if seq > self.last_seq:
             raise SomasoundError(f"the station acknowledged record {seq}, which {self.path} lacks")
-        self._db.execute("UPDATE log SET uploaded_seq = ?", (seq,))
+        with transaction(self._db):
+            self._set_marks(self._marks()._replace(uploaded_seq=seq))
 
     def prune(self, records: int) -> bool:
         """Delete about so many of the oldest uploaded records. False if none are left."""
         with transaction(self._db):
-            after = self.pruned_seq
-            until = min(self.uploaded_seq, after + records)
-            if until <= after:
+            marks = self._marks()
+            until = min(marks.uploaded_seq, marks.pruned_seq + records)
+            if until <= marks.pruned_seq:
                 return False
             self._db.execute(
-                "DELETE FROM records WHERE seq > ? AND seq <= ? AND type != 'run'", (after, until)
+                "DELETE FROM records WHERE seq > ? AND seq <= ? AND detail IS NULL",
+                (marks.pruned_seq, until),
             )
-            self._db.execute("UPDATE log SET pruned_seq = ?", (until,))
+            self._set_marks(marks._replace(pruned_seq=until))
         return True
 
     def keep_within(self, database_bytes: int, journal_bytes: int) -> None:
         """Make SQLite itself refuse to grow the file past a size, and keep its journal small."""
+        self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute(f"PRAGMA max_page_count = {max(1, database_bytes // self._page_bytes)}")
         self._db.execute(f"PRAGMA wal_autocheckpoint = {journal_bytes // 2 // self._page_bytes}")
         self._db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
 
+    def write_in_place(self) -> None:
+        """Change the file with no journal on the disk, until `keep_within` is next called.
+
+        A power cut during a write then damages it, so this is only for a disk with no room.
+        """
+        self._db.execute("PRAGMA journal_mode = MEMORY")
+        self._db.execute("PRAGMA temp_store = MEMORY")
+
     def compact(self) -> None:
+        """Rewrite the file, which gives back its free pages and leaves no old bytes."""
         self._db.execute("VACUUM")
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if self._scalar("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise SomasoundError(f"another program is reading {self.path}; try again")
 
-    def take_over(self, log_id: str, uploaded_seq: int, last_seq: int) -> None:
-        """Make this empty log the continuation of a damaged one, less what that had uploaded."""
+    def take_over(self, marks: Marks, last_seq: int, rows: Iterable[Row]) -> None:
+        """Make this empty log the continuation of a damaged one, with rows under their numbers."""
         with transaction(self._db):
-            self._db.execute(
-                "UPDATE log SET log_id = :id, uploaded_seq = :seq, pruned_seq = :seq",
-                {"id": log_id, "seq": uploaded_seq},
-            )
-            self._db.execute(
-                "INSERT INTO sqlite_sequence VALUES ('records', ?)", (max(uploaded_seq, last_seq),)
-            )
-        self.log_id = log_id
-
-    def restore(self, rows: Iterable[Row]) -> None:
-        """Add records as `rows` gives them, under their own numbers."""
-        with transaction(self._db):
-            self._db.executemany(_RESTORE, rows)
+            self._set_marks(marks)
+            self._db.execute("INSERT INTO sqlite_sequence VALUES ('records', ?)", (last_seq,))
+            self._write(rows)
+        self.log_id = marks.log_id
 
     def is_intact(self) -> bool:
-        """SQLite checks the pages' structure. Damage can also fit inside a run's long record."""
+        """Check the file's structure and its runs. Other records are checked as they are read."""
         try:
             self.runs()
             return self._scalar("PRAGMA quick_check(1)") == "ok"
-        except (ValueError, MemoryError):  # Noise can read as a length of gigabytes.
-            return False
+        except Exception as error:
+            if is_damage(error):
+                return False
+            raise
 
-    def delete_wearer(self, wearer: str) -> int:
-        """Erase a wearer's runs and all in them, sent or not. Return how many records went."""
-        deleted = self._db.execute(
-            "DELETE FROM records WHERE run IN"
-            " (SELECT seq FROM records WHERE type = 'run'"
-            " AND json_extract(detail, '$.wearer') = ?)",
-            (wearer,),
-        ).rowcount
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The journal holds old pages.
+    def delete_wearer(self, wearer: str, boot_id: str) -> int:
+        """Erase a wearer's runs and all in them, sent or not. Return how many records went.
+
+        Anchors show when a belt was worn, so they go too, unless they can still date another
+        wearer's run. That includes those of `boot_id`, the present boot.
+        """
+        with transaction(self._db):
+            runs = self.runs()
+            theirs = {run_id for run_id, run in runs.items() if run.wearer == wearer}
+            needed = {boot_id, *(run.boot_id for run in runs.values() if run.wearer != wearer)}
+            spent = {runs[run_id].boot_id for run_id in theirs} - needed
+
+            def goes(row: Row) -> bool:
+                if row[TYPE] == "anchor":
+                    return anchor_in(row).boot_id in spent
+                return row[RUN] in theirs
+
+            ranges: list[list[int]] = []
+            for row in filter(goes, self.all_rows() if theirs else ()):
+                if ranges and ranges[-1][1] + 1 == first_seq_of(row):
+                    ranges[-1][1] = row[SEQ]
+                else:
+                    ranges.append([first_seq_of(row), row[SEQ]])
+            query = "DELETE FROM records WHERE seq BETWEEN ? AND ?"
+            deleted = self._db.executemany(query, ranges).rowcount
+            pruned_seq = self.pruned_seq
+            self._write(erased_row(first, last) for first, last in ranges if last > pruned_seq)
+        self.compact()  # Page splits leave stale copies of rows that secure_delete never sees.
         return deleted
+
+    def _insert(self, run_id: int, records: Iterable[Record]) -> None:
+        self._write(
+            (seq, run_id, *_as_stored(to_row(record)))
+            for seq, record in enumerate(records, self.last_seq + 1)
+        )
+
+    def _write(self, rows: Iterable[Row]) -> None:
+        rows = iter(rows)
+        while some := list(islice(rows, _ROWS_A_READ)):
+            self._db.executemany(INSERT, with_checksums(some))
+
+    def _next_rows(self, after_seq: int) -> list[Row]:
+        """Above the pruned ones, each number must be there or be accounted for."""
+        query = f"SELECT {COLUMNS} FROM records WHERE seq > ? ORDER BY seq LIMIT {_ROWS_A_READ}"
+        with snapshot(self._db):
+            rows = self._checked(self._db.execute(query, (after_seq,)))
+            pruned_seq, last_seq = self.pruned_seq, self.last_seq
+        for row in rows:
+            if row[SEQ] != after_seq + 1:
+                self._require(after_seq < row[SEQ])
+                self._require(first_seq_of(row) <= max(after_seq, pruned_seq) + 1)
+            after_seq = row[SEQ]
+        self._require(len(rows) == _ROWS_A_READ or max(after_seq, pruned_seq) >= last_seq)
+        return rows
+
+    def _copies(self, record_type: str, newest: int = -1) -> list[Row]:
+        query = (
+            f"SELECT {COLUMNS} FROM records INDEXED BY copies WHERE detail NOT NULL AND type = ?"
+            " ORDER BY seq DESC LIMIT ?"
+        )
+        return self._checked(self._db.execute(query, (record_type, newest)))[::-1]
+
+    def _checked(self, cursor: sqlite3.Cursor) -> list[Row]:
+        stored = cursor.fetchall()
+        rows = [row[:-1] for row in stored]
+        stated = [row[-1] for row in stored]
+        if (found := checksums(rows)) != stated:
+            only_runs = all(row[TYPE] == "run" for row in rows)
+            runs = {} if only_runs else self.runs()
+            for row, its, expected in zip(rows, found, stated, strict=True):
+                self._require(is_plausible(row, runs) if expected is None else its == expected)
+        return rows
+
+    def _marks(self) -> Marks:
+        rows = self._db.execute("SELECT * FROM log NOT INDEXED").fetchall()
+        self._require(len(rows) == 1 and checksum(rows[0][:-1]) == rows[0][-1])
+        return Marks(*rows[0][:-1])
+
+    def _set_marks(self, marks: Marks) -> None:
+        self._db.execute(
+            "UPDATE log SET (log_id, uploaded_seq, pruned_seq, checksum) = (?, ?, ?, ?)",
+            (*marks, checksum(tuple(marks))),
+        )
+
+    def _require(self, is_sound: bool) -> None:
+        if not is_sound:
+            raise SCHEMA.damaged(self.path)
 
     def _scalar(self, query: str, *parameters: object) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]
+
+
+def _as_stored(row: Row) -> list[Any]:
+    pairs = zip(_AS_STORED, row, strict=True)
+    return [None if value is None else convert(value) for convert, value in pairs]
+
+
+def _says_the_same(new: Anchor, old: Anchor) -> bool:
+    elapsed_ns = new.monotonic_ns - old.monotonic_ns
+    return (
+        (new.boot_id, new.source) == (old.boot_id, old.source)
+        and elapsed_ns < _ANCHOR_SPACING_NS
+        and abs(new.utc_ns - old.utc_ns - elapsed_ns) < _SAME_OFFSET_NS
+    )

@@ -1,99 +1,96 @@
-"""The belt's log as a file: held within its room, and replaced when it is found damaged."""
+"""The belt's log as a file that two services share, and that either may find damaged."""
 
 import logging
-import secrets
+import os
 import shutil
 import sqlite3
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
-from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.errors import SomasoundError
+from edge_runtime.log.database import is_damage, replace_damaged
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.salvage import salvage
 
-DISK_ERRORS = (sqlite3.Error, SomasoundError, OSError)
-_JOURNAL_BYTES = 256 * 1024
-_CORRUPTION = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")  # the last for a lost table
-_MAX_SET_ASIDE = 3  # in one run, so that a failing card is not filled with broken logs
+DISK_ERRORS = (sqlite3.Error, SomasoundError, OSError, UnicodeDecodeError)
+_ROOM_FOR_A_JOURNAL_BYTES = 128 * 1024
 
 _logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class LogFile:
-    """`room_bytes` is for the log, its journal, and the logs that were set aside."""
+    def __init__(self, path: Path, corrupt_folder: Path) -> None:
+        self.path, self._corrupt_folder = path, corrupt_folder
+        self._id_copy = path.with_name("log-id")  # for when the log's own cannot be read
 
-    def __init__(self, folder: BeltFolder, room_bytes: int) -> None:
-        self._folder, self._room_bytes = folder, room_bytes - _JOURNAL_BYTES
-        self._id_copy = folder.path / "log-id"  # for when the log's own cannot be read
-        self._log: EventLog | None = None
-        self._set_aside_count = 0
-        self.limit_bytes = 0
+    def use(self, action: Callable[[EventLog], T]) -> T:
+        """Open the log for one action. If that meets damage, mend the log and try once more."""
+        with self.locked():
+            try:
+                with self._opened() as log:
+                    return action(log)
+            except DISK_ERRORS as error:
+                if not self.is_damage(error):
+                    raise
+            self.mend()
+            with self._opened() as log:
+                return action(log)
 
-    def opened(self) -> EventLog:
-        if self._log is None:
-            self._log = EventLog(self._folder.log)
-            self.limit_bytes = self._room_bytes - bytes_in(self._folder.corrupt_logs)
-            self._log.keep_within(self.limit_bytes, _JOURNAL_BYTES)
-            with suppress(OSError):
-                if self._copied_id() != self._log.log_id:
-                    self._id_copy.write_text(self._log.log_id)
-        return self._log
+    @contextmanager
+    def locked(self, *, wait: bool = True) -> Iterator[None]:
+        """Keep the other service from writing to a file that is about to be replaced.
 
-    def shrink(self) -> None:
-        """Give back the space of pruned records, after the quota was lowered."""
-        self.opened().compact()
-        self.close()  # SQLite's own limit could not be set below the file's size.
+        Without `wait`, raise BlockingIOError if it holds the lock.
+        """
+        import fcntl  # Not on Windows, where a station imports this module too.
 
-    def close(self) -> None:
-        if self._log:
-            self._log.close()
-        self._log = None
-
-    def set_aside(self) -> bool:
-        """Move the log away untouched, and put what can be saved of it in its place."""
-        self._set_aside_count += 1
-        if self._set_aside_count > _MAX_SET_ASIDE:
-            return False
-        log, aside = self._folder.log, self._folder.corrupt_logs / secrets.token_hex(4)
-        # Among the corrupt logs, so that deleting a wearer finds what a power cut leaves of it.
-        scratch = self._folder.corrupt_logs / "salvage"
-        shutil.rmtree(scratch, ignore_errors=True)
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = os.open(self.path.parent, os.O_RDONLY)  # A full disk has no room for a lock file.
         try:
-            rebuilt = self._salvaged(scratch)
-            aside.mkdir(parents=True)
-            # The journal goes first: SQLite would apply it to a new log of the same name.
-            for suffix in ("-wal", "-shm", ""):
-                with suppress(FileNotFoundError):
-                    (file := Path(f"{log}{suffix}")).rename(aside / file.name)
-            if rebuilt:
-                rebuilt.replace(log)
-        except OSError:
-            return False
+            fcntl.flock(folder, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-        self.close()
-        _logger.error("The log was corrupt. It is kept in %s, and recording goes on.", aside)
-        return True
+            os.close(folder)
 
-    def _salvaged(self, scratch: Path) -> Path | None:
-        with suppress(*DISK_ERRORS):
-            # The damaged log, a copy to read from, and the new log.
-            needed_bytes = 3 * (self._folder.log.stat().st_size + _JOURNAL_BYTES)
-            if needed_bytes + bytes_in(self._folder.corrupt_logs) < self._room_bytes:
-                return salvage(self._folder.log, scratch, self._copied_id())
-        _logger.error("There was no room to save the corrupt log's unsent records.")
-        return None
+    def is_damage(self, error: BaseException) -> bool:
+        """A bit in the header makes a file read-only, and any damage can break a constraint."""
+        cause = error.__cause__ or error
+        name = getattr(cause, "sqlite_errorname", "")
+        falsely_read_only = name == "SQLITE_READONLY" and os.access(self.path, os.W_OK)
+        return is_damage(cause) or falsely_read_only or name.startswith("SQLITE_CONSTRAINT")
+
+    def mend(self) -> None:
+        """Set the log aside, and put what can be saved of it in its place. Hold the lock."""
+        aside = replace_damaged(
+            self.path,
+            self._corrupt_folder,
+            lambda rebuilt: salvage(self.path, rebuilt, self._copied_id()),
+        )
+        _logger.error("The log was damaged. It is mended, and the original is kept in %s.", aside)
+
+    def keep_copy_of_id(self, log_id: str) -> None:
+        with suppress(OSError):
+            if self._copied_id() != log_id:
+                self._id_copy.write_text(log_id)
+
+    @property
+    def disk_is_full(self) -> bool:
+        return shutil.disk_usage(self.path.parent).free < _ROOM_FOR_A_JOURNAL_BYTES
+
+    def _opened(self) -> EventLog:
+        if self.disk_is_full:
+            # This fails if the recorder has it open, but then the journal's files exist.
+            with suppress(*DISK_ERRORS):
+                log = EventLog(self.path, disk_is_full=True)
+                with suppress(*DISK_ERRORS):
+                    log.write_in_place()
+                return log
+        return EventLog(self.path)
 
     def _copied_id(self) -> str:
         with suppress(OSError, ValueError):
             return bytes.fromhex(self._id_copy.read_text()).hex()
         return ""
-
-
-def is_corruption(error: BaseException) -> bool:
-    cause = error.__cause__ or error
-    # A damaged header reads as a database of another kind or version.
-    return isinstance(cause, SomasoundError) or getattr(cause, "sqlite_errorname", "").startswith(
-        _CORRUPTION
-    )

@@ -1,12 +1,17 @@
 """What the log holds. Times are 48 kHz sample indices from the start of a run."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 USABLE = "usable"
 LOST = "lost"  # the state of time whose records were damaged beyond repair
+# The clocks that an anchor can be read from.
+STATION = "station"
+SYNCHRONISED = "synchronised"  # a station whose system says that its time is right
+BATTERY = "battery"  # the belt's battery-backed clock, which counts from an unknown start
 
 
 class ModelSummary(BaseModel):
@@ -49,6 +54,8 @@ class Run(BaseModel):
     tasks: tuple[tuple[str, ...], ...]  # by channel
     models: dict[str, ModelSummary]  # by model id
     recording: str | None = None  # the replayed file; None for live capture
+    recording_sha256: str | None = None  # of that file's bytes, to know it under any name
+    emulated: bool = False  # A file stood in for the microphones of a live capture.
 
 
 class Event(NamedTuple):
@@ -98,7 +105,19 @@ class Charge(NamedTuple):
     sample: int
 
 
-Record = Run | Event | Coverage | Mark | ClockPoint | Charge
+class Anchor(NamedTuple):
+    """One moment read from both the belt's monotonic clock and another clock."""
+
+    boot_id: str
+    monotonic_ns: int
+    utc_ns: int  # the other clock's reading
+    error_ns: int  # for a station, half the round trip
+    source: str = STATION
+    follows_boot_id: str = ""  # that of the log's newest run, which places a boot without runs
+
+
+Record = Run | Event | Coverage | Mark | ClockPoint | Charge | Anchor
+_ANCHOR = TypeAdapter(Anchor)
 
 
 class Entry(NamedTuple):
@@ -128,6 +147,7 @@ def channels_in(mask: int) -> list[int]:
 # For coverage, `channel` holds the mask and `kind` the state.
 # For a clock point, `end_sample` holds the monotonic reading.
 # For a charge, `channel` holds the percentage and `kind` the state.
+# A run and an anchor are JSON in `detail`.
 ROW_COLUMNS = {
     "type": "TEXT NOT NULL",
     "channel": "INTEGER",
@@ -144,6 +164,13 @@ ROW_COLUMNS = {
     "detail": "TEXT",
 }
 Row = tuple[Any, ...]
+# A log puts a record's number and its run's in front: (seq, run, *row).
+NUMBERED_COLUMNS = ("seq", "run", *ROW_COLUMNS)
+SEQ, RUN, TYPE, KIND, START, END, SCORE, DETAIL = map(
+    NUMBERED_COLUMNS.index,
+    ("seq", "run", "type", "kind", "start_sample", "end_sample", "score", "detail"),
+)
+MAX_NUMBER = 2**40  # what the wire carries
 # For the migrations of the log and the store, which must never change.
 VERSION_1_COLUMNS = (
     "type TEXT NOT NULL, channel INTEGER, kind TEXT, start_sample INTEGER, end_sample INTEGER,"
@@ -165,9 +192,16 @@ def to_row(record: Record) -> Row:
             row = ("clock", None, None, *record)
         case Charge():
             row = ("charge", *record, record.sample)
+        case Anchor():
+            no_more = [None] * (len(Event._fields) - 4)
+            row = ("anchor", None, None, 0, 0, *no_more, json.dumps(record._asdict()))
         case Run():
             row = ("run", *[None] * len(Event._fields), record.model_dump_json())
     return row + (None,) * (len(ROW_COLUMNS) - len(row))
+
+
+def anchor_in(row: Row) -> Anchor:
+    return _ANCHOR.validate_json(row[-1])
 
 
 def from_row(row: Row) -> Record:
@@ -182,6 +216,31 @@ def from_row(row: Row) -> Record:
             return ClockPoint(*row[3:5])
         case "charge":
             return Charge(*row[1:4])
+        case "anchor":
+            return anchor_in(row)
         case "run":
             return Run.model_validate_json(row[-1])
     raise ValueError(f"unknown record type {row[0]!r}")
+
+
+# A log's numbers have no holes. Where records are gone, one row takes the last of their numbers
+# and names the first in `detail`: `LOST` coverage after damage, or this type after a deletion.
+ERASED = "erased"
+
+
+def lost_row(first_seq: int, last_seq: int, run_id: int, time: Coverage) -> Row:
+    return (last_seq, run_id, *to_row(time)[:-1], str(first_seq))
+
+
+def erased_row(first_seq: int, last_seq: int) -> Row:
+    return (last_seq, 0, ERASED, *[None] * (len(ROW_COLUMNS) - 2), str(first_seq))
+
+
+def is_lost_row(row: Row) -> bool:
+    return row[TYPE] == "coverage" and row[DETAIL] is not None
+
+
+def first_seq_of(row: Row) -> int:
+    """The first number that a numbered row stands for."""
+    stands_for_several = row[DETAIL] is not None and row[TYPE] in ("coverage", ERASED)
+    return int(row[DETAIL]) if stands_for_several else row[SEQ]

@@ -1,150 +1,207 @@
-"""Reading what can still be read of a damaged log."""
+"""Building a sound log from what can still be read of a damaged one."""
 
-import shutil
+import re
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import zip_longest
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
+from typing import Any, NamedTuple
 
 from edge_runtime.belt.watchdog import notify_systemd
-from edge_runtime.i2s import MAX_CHANNELS, RATE_HZ
-from edge_runtime.log.event_log import SELECT_ROWS, SOUND_LOG_ID, EventLog
-from edge_runtime.log.records import Charge, ClockPoint, Coverage, Event, Mark, Row, Run, from_row
+from edge_runtime.i2s import RATE_HZ
+from edge_runtime.log.checksums import checksum, is_plausible
+from edge_runtime.log.event_log import EventLog, Marks
+from edge_runtime.log.pages import rows_in
+from edge_runtime.log.records import (
+    DETAIL,
+    END,
+    ERASED,
+    LOST,
+    MAX_NUMBER,
+    NUMBERED_COLUMNS,
+    RUN,
+    SCORE,
+    SEQ,
+    START,
+    TYPE,
+    Coverage,
+    Row,
+    Run,
+    first_seq_of,
+    is_lost_row,
+    lost_row,
+    mask_of,
+)
+from edge_runtime.log.schema import STORED_COLUMNS
 
-_PAGE_BYTES = 4096
-_PAGE_COUNT_BYTES = slice(28, 32)  # Zeros there make SQLite go by the file's size.
-_ROWS_A_COMMIT = 5000
-_MAX_FAILURES = 20_000  # in a row, by which the search has passed four million numbers
-_MAX_NUMBER = 2**40  # what the wire carries
 _LONGEST_COMMIT_SAMPLES = 120 * RATE_HZ  # ten times what the detectors trail by
-_TYPES: dict[str, TypeAdapter[Any]] = {
-    "event": TypeAdapter(Event),
-    "coverage": TypeAdapter(Coverage),
-    "mark": TypeAdapter(Mark),
-    "clock": TypeAdapter(ClockPoint),
-    "charge": TypeAdapter(Charge),
-}
-_UNREADABLE = (sqlite3.DatabaseError, ValueError, TypeError, MemoryError)
+_ROWS_A_HEARTBEAT = 5000
+_VERSION_1_FIELDS = STORED_COLUMNS.index("detail") + 1
 
 
-def salvage(damaged: Path, scratch: Path, log_id: str) -> Path:
-    """Build a log in `scratch` with the unsent records of `damaged`, which is left as it is.
+class FoundRow(NamedTuple):
+    row: Row
+    has_checksum: bool
+
+
+class _LastSeq(NamedTuple):
+    seq: int
+
+
+def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
+    """Write a new log with the records of `damaged`, and return how many were lost.
 
     It keeps the id and the numbers, so the station stores nothing twice. `log_id` stands in for an
     id that cannot be read.
     """
-    rebuilt = scratch / "rebuilt.db"
-    with closing(_open_copy(damaged, scratch)) as db, EventLog(rebuilt) as log:
-        uploaded_seq = last_seq = 0
-        with suppress(*_UNREADABLE):
-            log_id, uploaded_seq = db.execute(
-                f"SELECT log_id, uploaded_seq FROM log WHERE {SOUND_LOG_ID}"
-                f" AND uploaded_seq BETWEEN 0 AND {_MAX_NUMBER}"
-            ).fetchone()
-        with suppress(*_UNREADABLE):
-            (last_seq,) = db.execute(
-                f"SELECT seq FROM sqlite_sequence WHERE seq BETWEEN 0 AND {_MAX_NUMBER}"
-            ).fetchone()
-        if not log_id:
-            return rebuilt  # Under a new id, the station would store sent records again.
-        log.take_over(log_id, uploaded_seq, last_seq)
-        rows = _clear_of_damage(_sound_rows(db, uploaded_seq), uploaded_seq, last_seq)
-        while some := list(islice(rows, _ROWS_A_COMMIT)):
-            log.restore(some)
-            notify_systemd("WATCHDOG=1")
-    return rebuilt
+    with closing(sqlite3.connect("")) as scratch, EventLog(rebuilt) as log:
+        # A temporary table sorts more rows than a belt's memory holds.
+        columns = ", ".join(NUMBERED_COLUMNS[1:])
+        scratch.execute(f"CREATE TABLE found (seq INTEGER PRIMARY KEY, {columns}, has_checksum)")
+        marks, last_seq = _collect(damaged, scratch, log_id)
+        if not marks.log_id:
+            return last_seq  # Under a new id, the station would store sent records again.
+        runs = {
+            row[SEQ]: Run.model_validate_json(row[DETAIL])
+            for row in scratch.execute("SELECT * FROM found WHERE type = 'run'")
+        }
+        (newest_seq,) = scratch.execute(
+            "SELECT coalesce(max(seq), 0) FROM found WHERE has_checksum OR ? = 0", (last_seq,)
+        ).fetchone()
+        last_seq = max(last_seq, newest_seq, marks.uploaded_seq, marks.pruned_seq)
+        found = scratch.execute("SELECT * FROM found WHERE seq <= ? ORDER BY seq", (last_seq,))
+        rows = (row[:-1] for row in found if _belongs(row[:-1], row[-1], runs, marks.pruned_seq))
+        lost_records = 0
+
+        def counted(rows: Iterable[Row]) -> Iterator[Row]:
+            nonlocal lost_records
+            for row in _with_heartbeat(rows):
+                if is_lost_row(row):
+                    lost_records += row[SEQ] - first_seq_of(row) + 1
+                yield row
+
+        log.take_over(marks, last_seq, counted(account_for(rows, marks.pruned_seq, last_seq, runs)))
+    return lost_records
 
 
-def _open_copy(damaged: Path, scratch: Path) -> sqlite3.Connection:
-    """The first page holds only the header and the schema, so an empty log's can replace it."""
-    copy, empty = scratch / "copy.db", scratch / "empty.db"
-    EventLog(empty).close()
-    first_page = bytearray(empty.read_bytes()[:_PAGE_BYTES])
-    first_page[_PAGE_COUNT_BYTES] = bytes(4)
-    shutil.copy(damaged, copy)
-    with suppress(FileNotFoundError):
-        shutil.copy(f"{damaged}-wal", f"{copy}-wal")
-    with copy.open("r+b") as file:
-        file.write(first_page)
-    db = sqlite3.connect(copy)
-    db.execute("PRAGMA writable_schema = ON")  # It then reads a file that was cut short.
-    return db
+def account_for(
+    rows: Iterable[Row], after_seq: int, last_seq: int, runs: Mapping[int, Run]
+) -> Iterator[Row]:
+    """The rows of whole commits, with a `lost_row` for each range of numbers that is not."""
+    run_id, lost_from, lost_until = 0, None, None
 
+    def lost(until_seq: int) -> Row:
+        channels = range(1, len(runs[run_id].sites) + 1) if run_id in runs else ()
+        start = lost_from or 0
+        time = Coverage(mask_of(channels), LOST, start, max(start, lost_until or 0))
+        return lost_row(after_seq + 1, until_seq, run_id if run_id in runs else 0, time)
 
-def _sound_rows(db: sqlite3.Connection, after_seq: int) -> Iterator[Row]:
-    """Records that make sense, each after its run's. Damaged pages are stepped over."""
-    runs: dict[int, Run | None] = {}
-    failures = 0
-    while failures < _MAX_FAILURES:
-        try:
-            for row in db.execute(SELECT_ROWS, (after_seq, -1)):
-                seq, run_id = row[:2]
-                if run_id not in runs:
-                    runs[run_id] = None
-                    with suppress(*_UNREADABLE):
-                        run_row = db.execute(SELECT_ROWS, (run_id - 1, 1)).fetchone()
-                        if run_row[:3] == (run_id, run_id, "run"):
-                            runs[run_id] = Run.model_validate_json(run_row[-1])
-                            yield run_row
-                if (run := runs[run_id]) and max(after_seq, run_id) < seq and _fits(row, run):
-                    after_seq, failures = seq, 0
-                    yield row
-            return
-        except _UNREADABLE:
-            failures += 1
-            after_seq += 1 + failures // 50
-
-
-def _clear_of_damage(rows: Iterable[Row], after_seq: int, last_seq: int) -> Iterator[Row]:
-    """Leave out the commits on both sides of each missing number.
-
-    Their coverage without its events would pass for a quiet body, their events without it for a
-    busy one, and the record at the very edge may be altered. A run's record would not have parsed.
-    """
-    pending: list[Row] = []
-    whole = True
-    for row in rows:
-        seq, _, kind = row[:3]
-        if seq > after_seq + 1:
-            pending, whole = [], False
-        elif pending and (kind == "run" or _starts_a_commit(row, pending)):
-            yield from pending if whole else ()
-            pending, whole = [], True
-        if kind == "run":
-            whole = True
+    for row, is_whole in _by_commit(rows, after_seq, last_seq):
+        if is_whole and first_seq_of(row) > after_seq + 1:
+            yield lost(first_seq_of(row) - 1)
+            lost_from, lost_until = lost_until or lost_from, None
+        if row[RUN] != run_id and row[TYPE] != ERASED:
+            run_id, lost_from, lost_until = row[RUN], None, None
+        if is_whole:
             yield row
+            after_seq = max(after_seq, row[SEQ])
+        if row[TYPE] == "coverage" and is_whole:
+            lost_from = row[END]
+        elif row[TYPE] == "coverage":
+            lost_from, lost_until = row[START] if lost_from is None else lost_from, row[END]
+    if after_seq < last_seq:
+        yield lost(last_seq)
+
+
+def _by_commit(rows: Iterable[Row], after_seq: int, last_seq: int) -> Iterator[tuple[Row, bool]]:
+    """Each row, and whether it is clear of the commits on both sides of a missing number.
+
+    Their coverage without its events would pass for a quiet body, and their events without it for
+    a busy one. Other records stand alone.
+    """
+    commit: list[Row] = []
+    is_whole = True
+    for row in rows:
+        stands_alone = row[TYPE] not in ("event", "coverage") or is_lost_row(row)
+        follows_hole = first_seq_of(row) > after_seq + 1
+        if follows_hole or stands_alone or (commit and _starts_a_commit(row, commit)):
+            yield from ((each, is_whole and not follows_hole) for each in commit)
+            commit, is_whole = [], stands_alone or not follows_hole
+        if stands_alone:
+            yield row, True
         else:
-            pending.append(row)
-        after_seq = max(after_seq, seq)
-    if whole and after_seq == last_seq:
-        yield from pending
+            commit.append(row)
+        after_seq = max(after_seq, row[SEQ])
+    yield from ((each, is_whole and after_seq >= last_seq) for each in commit)
 
 
 def _starts_a_commit(row: Row, before: list[Row]) -> bool:
     """Events are followed by their coverage. Quiet time has only coverage, so it goes by length."""
-    kind, start_sample = row[2], row[5]
-    if before[-1][2] == "event":
+    if before[-1][TYPE] == "event":
         return False
-    return kind != "coverage" or start_sample > before[0][5] + _LONGEST_COMMIT_SAMPLES
+    return row[TYPE] == "event" or row[START] > before[0][START] + _LONGEST_COMMIT_SAMPLES
 
 
-def _fits(row: Row, run: Run) -> bool:
-    """SQLite has no checksums, so it may read noise as a row."""
-    try:
-        record = from_row(row[2:])
-        _TYPES[row[2]].validate_python(record, strict=True)
-    except (ValueError, KeyError):
+def _collect(damaged: Path, scratch: sqlite3.Connection, log_id: str) -> tuple[Marks, int]:
+    marks, last_seq = Marks(log_id, 0, 0), 0
+    insert = f"INSERT OR IGNORE INTO found VALUES (?{', ?' * len(NUMBERED_COLUMNS)})"
+    for found in _with_heartbeat(rows_in(damaged, _recognise)):
+        if isinstance(found, FoundRow):
+            scratch.execute(insert, (*found.row, found.has_checksum))
+        elif isinstance(found, Marks):
+            marks = found
+        else:
+            last_seq = found.seq
+    return marks, last_seq
+
+
+def _belongs(row: Row, has_checksum: bool, runs: Mapping[int, Run], pruned_seq: int) -> bool:
+    if not (has_checksum or is_plausible(row, runs)):
         return False
-    if row[-1] is not None or any(isinstance(n, int) and abs(n) >= _MAX_NUMBER for n in row):
-        return False
-    match record:
-        case Event(channel, _, start, end, score, model=model):
-            known = model in run.models and 0 < channel <= len(run.sites)
-            return known and 0 <= start <= end and 0 <= score <= 1
-        case Coverage(mask, state, start, end):
-            return 0 < mask < 2**MAX_CHANNELS and state.isidentifier() and 0 <= start <= end
-    return True
+    return row[DETAIL] is not None or (row[RUN] in runs and row[SEQ] > pruned_seq)
+
+
+def _recognise(
+    values: list[Any], rowid: int | None, repaired: bool
+) -> FoundRow | Marks | _LastSeq | None:
+    if len(values) >= _VERSION_1_FIELDS:
+        if rowid is not None:
+            values[0] = rowid
+        found = found_row(STORED_COLUMNS, values[: len(STORED_COLUMNS)], repaired)
+        is_bad_run = found and found.row[TYPE] == "run" and not is_plausible(found.row, {})
+        return None if is_bad_run else found
+    match values:
+        case [str(log_id), int(uploaded_seq), int(pruned_seq), int(stated), *_]:
+            marks = Marks(log_id, uploaded_seq, pruned_seq)
+            return marks if checksum(tuple(marks)) == stated else None
+        case [str(log_id), int(uploaded_seq), int(pruned_seq)] if not repaired:  # version 1
+            in_range = 0 <= uploaded_seq < MAX_NUMBER and 0 <= pruned_seq < MAX_NUMBER
+            is_sound = in_range and re.fullmatch("[0-9a-f]{32}", log_id)
+            return Marks(log_id, uploaded_seq, pruned_seq) if is_sound else None
+        case ["records", int(last_seq)] if 0 <= last_seq < MAX_NUMBER and not repaired:
+            return _LastSeq(last_seq)
+    return None
+
+
+_numbered = itemgetter(*NUMBERED_COLUMNS)
+
+
+def found_row(columns: Iterable[str], values: list[Any], repaired: bool) -> FoundRow | None:
+    """A record from its values in the file, unless its checksum speaks against it."""
+    named = dict(zip_longest(columns, values))
+    row = _numbered(named)
+    if isinstance(row[SCORE], int):  # SQLite stores a whole real number as an integer.
+        row = (*row[:SCORE], float(row[SCORE]), *row[SCORE + 1 :])
+    if named["checksum"] is None:
+        return FoundRow(row, False) if isinstance(row[SEQ], int) and not repaired else None
+    return FoundRow(row, True) if checksum(row) == named["checksum"] else None
+
+
+def _with_heartbeat(items: Iterable[Any]) -> Iterator[Any]:
+    """A large log takes longer than the belt's watchdog waits."""
+    for count, item in enumerate(items):
+        if count % _ROWS_A_HEARTBEAT == 0:
+            notify_systemd("WATCHDOG=1")
+        yield item

@@ -1,6 +1,7 @@
 """Receiving an update piece by piece, across any number of connections."""
 
 import hashlib
+import secrets
 import shutil
 from pathlib import Path
 
@@ -17,10 +18,11 @@ class Inbox:
         self._folder = folder
         self._directory = folder.path / "incoming"
         self._offer: Offer | None = None
+        self.nonce = secrets.token_hex(16)  # A signature over it serves for one update only.
 
     def accept(self, offer: Offer) -> int:
         """Return how many of its bytes are here already."""
-        check_offer(offer, self._folder.keys)
+        check_offer(offer, self._folder.keys, self.nonce)
         self._directory.mkdir(exist_ok=True)
         for other in self._directory.iterdir():
             if other.name != offer.sha256:
@@ -46,7 +48,7 @@ class Inbox:
             raise SomasoundError("only part of the update has arrived; send it again")
         with path.open("rb") as file:
             intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
-        self._offer = None
+        self._offer, self.nonce = None, secrets.token_hex(16)
         if not intact:
             path.unlink()
             raise SomasoundError("the update is not the one that was signed; send it again")

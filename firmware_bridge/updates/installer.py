@@ -19,7 +19,6 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
-from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import USABLE, Coverage
 from firmware_bridge.messages import Update
 
@@ -113,10 +112,13 @@ class Installer:
         if problem:
             self._end("refused", f"the self-test failed: {problem}")
             return
-        with EventLog(self._folder.log) as log:
-            before = {"state_before": read_status(self._folder).state, "seq_before": log.last_seq}
         self._failing_s = 0
-        self._note(state="trial", on_trial=journal.target, **before)
+        self._note(
+            state="trial",
+            on_trial=journal.target,
+            state_before=read_status(self._folder).state,
+            seq_before=self._folder.log_file.use(lambda log: log.last_seq),
+        )
 
     def _judge(self, elapsed_s: float) -> None:
         journal = self._journal
@@ -130,16 +132,17 @@ class Installer:
                 self._note(state="waiting")
         else:
             self._failing_s += elapsed_s
-            did_not_load = status.state == "bad_setup" != journal.state_before
+            loaded_before = journal.state_before != "bad_setup"
+            did_not_load = loaded_before and status.state == "bad_setup"
             if did_not_load or self._failing_s > TRIAL_LIMIT_S:
                 self._folder.switch_setup(journal.previous)
                 self._end("rolled_back", status.problem or "the belt did not listen with it")
 
     def _is_excused(self, state: str) -> bool:
         """A belt that would not be listening anyway proves nothing against the update."""
-        if state == "stopped" == self._journal.state_before:
-            with EventLog(self._folder.log) as log:
-                return log.last_seq == self._journal.seq_before  # Otherwise it ran, and died.
+        if state == "stopped" and self._journal.state_before == "stopped":
+            newest_run = max(self._folder.log_file.use(lambda log: log.runs()), default=0)
+            return newest_run <= self._journal.seq_before  # Otherwise it ran, and died.
         lasting = state in ("no_device", "storage_full") and state == self._journal.state_before
         return lasting or state == "paused"
 
@@ -148,8 +151,9 @@ class Installer:
             CHANNEL_FAULTS,  # It brings NumPy, which syncing can spare.
         )
 
-        with EventLog(self._folder.log) as log:
-            newest = list(log.entries(log.last_seq - _RECENT_RECORDS))
+        newest = self._folder.log_file.use(
+            lambda log: list(log.entries(log.last_seq - _RECENT_RECORDS))
+        )
         return any(
             run == newest[-1].run > self._journal.seq_before
             and isinstance(record, Coverage)

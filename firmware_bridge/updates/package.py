@@ -26,22 +26,26 @@ def read_package(path: Path) -> Package:
     return unpack(path.read_bytes(), TypeAdapter(Package))
 
 
-def sign(content: bytes, belt_id: str, station: Path) -> Offer:
+def sign(content: bytes, belt_id: str, station: Path, nonce: str | None) -> Offer:
+    """`nonce` is the belt's, or None for a belt of release 0.2.0, which gives none."""
     key = load_pem_private_key((station / pairing.STATION_KEY).read_bytes(), None)
     assert isinstance(key, Ed25519PrivateKey)
     sha256 = hashlib.sha256(content).hexdigest()
-    signature = key.sign(_statement(belt_id, len(content), sha256))
+    signature = key.sign(_statement(belt_id, len(content), sha256, nonce))
     return Offer(sha256=sha256, size=len(content), signature=signature)
 
 
-def check_offer(offer: Offer, keys: Path) -> None:
+def check_offer(offer: Offer, keys: Path, nonce: str) -> None:
     key = pairing.read_certificate(keys / pairing.STATION_CERTIFICATE).public_key()
     assert isinstance(key, Ed25519PublicKey)
     belt_id = pairing.identity_of(keys / pairing.BELT_CERTIFICATE)
     try:
-        key.verify(offer.signature, _statement(belt_id, offer.size, offer.sha256))
+        key.verify(offer.signature, _statement(belt_id, offer.size, offer.sha256, nonce))
     except InvalidSignature as error:
-        raise SomasoundError("the update is not signed for this belt by its station") from error
+        raise SomasoundError(
+            "the update is not signed for this belt by its station, or is an earlier one played"
+            " again; send it anew with somasound belt update"
+        ) from error
     check_size(offer.size)
 
 
@@ -50,5 +54,7 @@ def check_size(size: int) -> None:
         raise SomasoundError(f"too large: an update has at most {MAX_PACKAGE_BYTES // 2**20} MiB")
 
 
-def _statement(belt_id: str, size: int, sha256: str) -> bytes:
-    return f"somasound update 1 {belt_id} {size} {sha256}".encode()
+def _statement(belt_id: str, size: int, sha256: str, nonce: str | None) -> bytes:
+    if nonce is None:
+        return f"somasound update 1 {belt_id} {size} {sha256}".encode()
+    return f"somasound update 2 {belt_id} {size} {sha256} {nonce}".encode()

@@ -35,8 +35,10 @@ def forget(
 ) -> None:
     """Delete a wearer for good, here and on every belt."""
     from base_station.fleet.wearers import forget_wearer
+    from base_station.store.mending import mend_if_damaged
     from base_station.store.store import STORE_NAME, Store
 
+    mend_if_damaged(station_folder(station) / STORE_NAME)
     with Store(station_folder(station) / STORE_NAME, create=unseen) as store:
         print(forget_wearer(store, wearer, _confirmer(yes), even_if_unknown=unseen))
 

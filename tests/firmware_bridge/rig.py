@@ -4,7 +4,7 @@ from base_station.fleet.sync import sync
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import USABLE, Coverage, Event, Run
+from edge_runtime.log.records import ROW_COLUMNS, USABLE, Coverage, Event, Run
 from firmware_bridge.client import Client
 from firmware_bridge.pairing import pair
 from firmware_bridge.responder import Responder
@@ -33,15 +33,19 @@ def make_records(count, first=0):
 
 
 def stored(store):
-    """Every record but the runs, as the belt's `EventLog.rows` gives it, after its log's id."""
-    query = "SELECT log_id, runs.seq, records.* FROM records, runs, logs"
-    rows = store.db.execute(f"{query} WHERE run = runs.id AND log = logs.id")
-    return sorted((log_id, seq, run, *row) for log_id, run, seq, _, *row in rows)
+    """Records but runs, anchors and losses, as `EventLog.rows` gives it, after its log's id."""
+    columns = ", ".join(f"records.{name}" for name in ROW_COLUMNS)
+    return sorted(
+        store.db.execute(
+            f"SELECT log_id, records.seq, runs.seq, {columns} FROM records, runs, logs"
+            " WHERE run = runs.id AND log = logs.id AND records.detail IS NULL"
+        )
+    )
 
 
 def logged(path):
     with EventLog(path) as log:
-        return [(log.log_id, *row) for row in log.rows(0, -1) if row[2] != "run"]
+        return [(log.log_id, *row) for row in log.rows(0, -1) if row[-1] is None]
 
 
 class Rig:

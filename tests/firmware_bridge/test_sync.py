@@ -13,7 +13,8 @@ from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.event_log import EventLog, Marks
+from edge_runtime.log.records import to_row
 from firmware_bridge.client import Client
 from tests.firmware_bridge.rig import logged, make_records, make_run, stored
 
@@ -40,10 +41,10 @@ def test_a_restored_station_reports_once_what_it_can_no_longer_get(rig):
     with EventLog(rig.belt.log) as log:
         log.prune(20)
     result = rig.sync()
-    assert "records 11 to 20 are lost" in result.describe()
-    assert [seq for _, seq, *_ in stored(rig.store)] == [*range(2, 11), *range(21, 31)]
+    assert "records 12 to 20 are lost" in result.describe()
+    assert [seq for _, seq, *_ in stored(rig.store)] == [*range(2, 11), *range(21, 32)]
     assert rig.sync().lost is None
-    assert "records 11 to 20 lost" in list_fleet(rig.station)[0]["faults"]
+    assert "9 records lost: the belt pruned" in str(list_fleet(rig.station)[0]["faults"])
 
 
 def test_a_card_restored_from_an_image_loses_nothing_though_numbers_repeat(rig, tmp_path):
@@ -57,6 +58,7 @@ def test_a_card_restored_from_an_image_loses_nothing_though_numbers_repeat(rig, 
     rig.sync()
     assert stored(rig.store) == sorted({*before, *logged(rig.belt.log)})
     query = "SELECT count(*) FROM records, runs WHERE run = id AND wearer = 'bob'"
+    query += " AND type != 'anchor'"
     assert rig.store.db.execute(query).fetchone() == (20,)
 
 
@@ -108,10 +110,10 @@ def test_a_wearer_is_known_as_soon_as_they_are_assigned(rig):
 
 
 def test_a_new_station_does_not_ask_for_every_number_that_was_pruned(rig):
-    for _ in range(3):
-        rig.record(2)
-        with closing(sqlite3.connect(rig.belt.log)) as db, db:
-            db.execute("UPDATE sqlite_sequence SET seq = seq + 10000000")
+    with EventLog(rig.belt.log) as log:
+        runs = [(seq, seq, *to_row(make_run())) for seq in (1, 10**7, 2 * 10**7)]
+        log.take_over(Marks(log.log_id, 3 * 10**7, 3 * 10**7), 3 * 10**7, runs)
+    rig.record(5)
     assert rig.sync().records == 9
     assert stored(rig.store) == logged(rig.belt.log)
     assert len(rig.wire) < 10_000
@@ -135,7 +137,7 @@ def test_the_fleet_shows_the_backlog_of_a_broken_sync_and_the_faults(rig):
     with pytest.raises(ZeroDivisionError):
         rig.talk(lambda peer: sync(peer, rig.store, show=lambda _: 1 / 0))
     (belt,) = list_fleet(rig.station)
-    assert (belt["backlog"], belt["faults"]) == (2952, ["channel 3 dead", "overrun gaps: 2"])
+    assert (belt["backlog"], belt["faults"]) == (2953, ["channel 3 dead", "overrun gaps: 2"])
     assert rig.sync().records == 2952
 
 

@@ -51,7 +51,7 @@ def setup_of(rig):
 
 
 def deliver(rig, content, offer=None):
-    offer = offer or sign(content, rig.belt_id, rig.station)
+    offer = offer or sign(content, rig.belt_id, rig.station, nonce_of(rig))
     rig.ask(offer, messages.Received)
     rig.ask(messages.Chunk(sha256=offer.sha256, offset=0, data=content), messages.Received)
     rig.ask(messages.Install(sha256=offer.sha256), messages.Update)
@@ -80,12 +80,12 @@ def step(rig, state=None, elapsed_s=1, **status):
     ],
 )
 def test_a_flawed_update_changes_nothing(rig, tmp_path, flaw, cause):
-    before, offer = setup_of(rig), sign(NEW_CONFIG, rig.belt_id, rig.station)
+    before, offer = setup_of(rig), sign(NEW_CONFIG, rig.belt_id, rig.station, nonce_of(rig))
     other_belt = pairing.pair(tmp_path / "other", tmp_path / "other belt")
     offer = {
         "unsigned": offer.model_copy(update={"signature": b""}),
-        "signed by another": sign(NEW_CONFIG, rig.belt_id, tmp_path / "other"),
-        "signed for another": sign(NEW_CONFIG, other_belt, rig.station),
+        "signed by another": sign(NEW_CONFIG, rig.belt_id, tmp_path / "other", nonce_of(rig)),
+        "signed for another": sign(NEW_CONFIG, other_belt, rig.station, nonce_of(rig)),
     }.get(flaw, offer)
     content = {
         "tampered": NEW_CONFIG.replace(b"new", b"bad"),
@@ -136,7 +136,7 @@ def test_a_belt_that_was_given_its_config_takes_a_model_alone(rig, quick_self_te
 
 def test_an_update_resumes_where_a_restart_of_the_belt_broke_it(rig, quick_self_test):
     content = Package(files={"belt.toml": CONFIG + b"#" * 60_000}).encode()
-    offer = sign(content, rig.belt_id, rig.station)
+    offer = sign(content, rig.belt_id, rig.station, nonce_of(rig))
     rig.ask(offer, messages.Received)
     rig.ask(messages.Chunk(sha256=offer.sha256, offset=0, data=content[:50_000]), messages.Received)
     rig.restart_belt()

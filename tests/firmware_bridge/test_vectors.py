@@ -49,5 +49,5 @@ def test_update(tmp_path):
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
     (tmp_path / "station.key").write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
     (tmp_path / "update").write_bytes(content := bytes.fromhex(vector["hex"]))
-    assert sign(content, vector["belt_id"], tmp_path).signature.hex() == vector["signature"]
+    assert sign(content, vector["belt_id"], tmp_path, None).signature.hex() == vector["signature"]
     assert list(read_package(tmp_path / "update").files) == ["belt.toml"]

@@ -17,7 +17,7 @@ from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.belt.storage import Storage
 from edge_runtime.config import Config
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import USABLE, Coverage, Event, Mark, ModelSummary, Run
+from edge_runtime.log.records import KIND, LOST, USABLE, Coverage, Event, Mark, ModelSummary, Run
 from edge_runtime.pipeline import describe_run
 from firmware_bridge.batches import pack, unpack_rows
 from tests.edge_runtime.belt.rig import RATE, logged, new_belt, run_belt, timeline
@@ -117,7 +117,7 @@ def written(folder, minutes=5):
 def rows_of(folder):
     with EventLog(folder.log) as log:
         assert log.is_intact()
-        return [(log.log_id, *row) for row in log.rows(0, -1)]
+        return [(log.log_id, *row) for row in log.rows(0, -1) if row[KIND] != LOST]
 
 
 def damage(folder, start, length, noise=bytes):
@@ -210,7 +210,7 @@ def test_after_a_power_cut_the_unsent_records_in_the_journal_are_saved_too(
     with opened(cut_off, 10 * MB):
         pass
     before = rows_of(folder)
-    assert rows_of(cut_off) == before[:1] + before[-2 * 301 :]
+    assert rows_of(cut_off) == before[:1] + before[2 * 301 + 1 :]
 
 
 def test_a_log_that_breaks_during_a_run_goes_on_with_the_same_run(folder):
@@ -222,7 +222,8 @@ def test_a_log_that_breaks_during_a_run_goes_on_with_the_same_run(folder):
         os.truncate(folder.log, folder.log.stat().st_size - 4096)
         storage.write(minute(2))
     assert len(list(folder.corrupt_logs.iterdir())) == len(logged(folder, Run)) == 1
-    assert logged(folder)[1:] == minute(0) + minute(2)
+    lost = Coverage(1, LOST, 60 * RATE, 60 * RATE)
+    assert logged(folder)[1:] == [*minute(0), lost, *minute(2)]
 
 
 def test_deleting_a_wearer_also_takes_a_corrupt_log_that_holds_them(folder):

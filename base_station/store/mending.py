@@ -1,0 +1,179 @@
+"""Finding damage in a store, and rebuilding it from what can still be read."""
+
+import random
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from base_station.store.losses import STORE_DAMAGE, add_loss
+from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
+from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
+from edge_runtime.log.checksums import checksum, checksums, is_plausible
+from edge_runtime.log.database import DamagedError, is_damage, replace_damaged, transaction
+from edge_runtime.log.pages import rows_in
+from edge_runtime.log.records import (
+    NUMBERED_COLUMNS,
+    RUN,
+    SEQ,
+    START,
+    TYPE,
+    Run,
+    first_seq_of,
+    is_lost_row,
+)
+from edge_runtime.log.salvage import FoundRow, account_for, found_row
+from edge_runtime.log.schema import STORED_COLUMNS
+from edge_runtime.progress import say
+
+_RECORDS_A_CHECK = 200_000  # about four days of one belt
+_KEY = ("run", "type", "start_sample", "seq")
+# A table without rowids keeps its key in front.
+_RECORD_FIELDS = (*_KEY, *(column for column in STORED_COLUMNS if column not in _KEY))
+_SELECT_RECORDS = f"SELECT {', '.join(NUMBERED_COLUMNS)}, checksum FROM records WHERE run = ?"
+
+
+def mend_if_damaged(path: Path) -> None:
+    if not path.exists() or is_sound(path):
+        return
+    aside = replace_damaged(path, corrupt_stores(path), lambda rebuilt: _salvage(path, rebuilt))
+    with Store(path) as store:
+        lost = sum(loss.records for loss in store.losses() if loss.cause == STORE_DAMAGE)
+    outcome = f"Each belt sends what it still has of {lost:,} lost records at its next sync."
+    say(f"The store was damaged, and is mended. The original is in {aside}.")
+    if lost:
+        say(outcome)
+
+
+def is_sound(path: Path) -> bool:
+    """Check all of its structure, and the checksums of as many runs as take about a second."""
+    try:
+        with Store(path, create=False) as store:
+            (verdict,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
+            return verdict == "ok" and store.runs_are_sound() and _some_records_are_sound(store)
+    except (DamagedError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
+        if is_damage(error):
+            return False
+        raise
+
+
+def _some_records_are_sound(store: Store) -> bool:
+    run_ids = [run_id for (run_id,) in store.db.execute("SELECT id FROM runs")]
+    random.shuffle(run_ids)  # so that each has its turn over many syncs
+    checked = 0
+    while run_ids and checked < _RECORDS_A_CHECK:
+        stored = store.db.execute(_SELECT_RECORDS, (run_ids.pop(),))
+        while rows := stored.fetchmany(10_000):
+            found = checksums(row[:-1] for row in rows)
+            if any(row[-1] not in (None, its) for row, its in zip(rows, found, strict=True)):
+                return False
+            checked += len(rows)
+    return True
+
+
+def _salvage(damaged: Path, rebuilt: Path) -> None:
+    with Store(rebuilt) as store, transaction(store.db):
+        db = store.db
+        copies: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        for found in rows_in(damaged, _recognise):
+            if isinstance(found, FoundRow):
+                stated = checksum(found.row) if found.has_checksum else None
+                with suppress(sqlite3.IntegrityError):
+                    db.execute(INSERT_RECORD, (*found.row, stated))
+            else:
+                copies[found[0]].append(found[1])
+        for table in (*COPIED_TABLES, "belts"):
+            rows = [*_readable_rows(damaged, table), *copies[table]]
+            for row in {tuple(row.values()): row for row in rows}.values():
+                if table != "runs" or _is_sound_run(row):
+                    columns, values = ", ".join(row), ", ".join("?" * len(row))
+                    query = f"INSERT OR IGNORE INTO {table} ({columns}) VALUES ({values})"
+                    with suppress(sqlite3.DatabaseError):
+                        db.execute(query, [*row.values()])
+        _drop_orphans(db)
+        # Version 1 kept no count of records, so nothing tells whether a run's last are gone.
+        for log, seq in db.execute("SELECT log, seq FROM runs WHERE checksum IS NULL").fetchall():
+            _refetch(db, log, seq)
+        complete_version_1_runs(db)
+        for run in db.execute(
+            "SELECT id, log, seq, detail, records, last_seq FROM runs WHERE detail NOT NULL"
+        ).fetchall():
+            _account_for_run(db, *run)
+
+
+def _recognise(
+    values: list[Any], rowid: int | None, repaired: bool
+) -> FoundRow | tuple[str, dict[str, Any]] | None:
+    if rowid is not None:
+        return None
+    if (columns := COPIED_TABLES.get(values[0])) and len(values) > len(columns) and not repaired:
+        return values[0], dict(zip(columns, values[1:], strict=False))
+    is_record = len(values) >= len(_RECORD_FIELDS) - 2 and isinstance(values[0], int)
+    return found_row(_RECORD_FIELDS, values, repaired) if is_record else None
+
+
+def _readable_rows(damaged: Path, table: str) -> Iterator[dict[str, Any]]:
+    with closing(sqlite3.connect(damaged)) as db, suppress(sqlite3.Error, UnicodeDecodeError):
+        db.row_factory = sqlite3.Row
+        yield from map(dict, db.execute(f"SELECT * FROM {table} NOT INDEXED"))
+
+
+def _is_sound_run(row: dict[str, Any]) -> bool:
+    try:
+        if row["detail"] is not None:
+            Run.model_validate_json(row["detail"])
+    except (ValueError, KeyError):
+        return False
+    return row.get("checksum") in (None, checksum((row["detail"],)))
+
+
+def _drop_orphans(db: sqlite3.Connection) -> None:
+    """Records whose run or log is gone can only be placed by fetching everything again."""
+    orphans = db.execute("DELETE FROM runs WHERE log NOT IN (SELECT id FROM logs)").rowcount
+    query = "DELETE FROM records WHERE run NOT IN (SELECT id FROM runs WHERE detail NOT NULL)"
+    if orphans + db.execute(query).rowcount:
+        db.execute("UPDATE logs SET committed_seq = 0")
+
+
+def _account_for_run(
+    db: sqlite3.Connection,
+    run_id: int,
+    log: int,
+    seq: int,
+    detail: str,
+    records: int,
+    last_seq: int,
+) -> None:
+    """Note a run's missing records as lost, with the rest of the commits that they were in."""
+    run = Run.model_validate_json(detail)
+    stored = db.execute(f"{_SELECT_RECORDS} ORDER BY seq", (run_id,)).fetchall()
+    rows = [
+        (row[SEQ], seq, *row[TYPE:-1])
+        for row in stored
+        if row[-1] is not None or is_plausible((row[SEQ], seq, *row[TYPE:-1]), {seq: run})
+    ]
+    was_counted_before = any(row[-1] is not None for row in stored)
+    if len(rows) == records and (was_counted_before or records in (0, last_seq - seq)):
+        return
+    held = set(rows)
+    kept = list(account_for(rows, seq, last_seq, {seq: run}))
+    numbers = {row[SEQ] for row in kept if row in held}
+    db.executemany(
+        "DELETE FROM records WHERE (run, type, start_sample, seq) = (?, ?, ?, ?)",
+        [(row[RUN], row[TYPE], row[START], row[SEQ]) for row in stored if row[SEQ] not in numbers],
+    )
+    db.execute("UPDATE runs SET records = ? WHERE id = ?", (len(numbers), run_id))
+    for row in kept:
+        if is_lost_row(row) and row not in held:
+            add_loss(db, log, first_seq_of(row), row[SEQ], STORE_DAMAGE)
+            _refetch(db, log, first_seq_of(row) - 1)
+
+
+def _refetch(db: sqlite3.Connection, log: int, after_seq: int) -> None:
+    db.execute(
+        "UPDATE logs SET refetch_after_seq = min(coalesce(refetch_after_seq, :seq), :seq)"
+        " WHERE id = :log",
+        {"log": log, "seq": after_seq},
+    )

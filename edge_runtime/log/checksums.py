@@ -1,0 +1,65 @@
+"""Telling a sound record from a damaged one. SQLite checks its pages' structure, not their data."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgpack
+from pydantic import TypeAdapter
+
+from edge_runtime.i2s import MAX_CHANNELS
+from edge_runtime.log.records import (
+    DETAIL,
+    MAX_NUMBER,
+    RUN,
+    SEQ,
+    TYPE,
+    ClockPoint,
+    Coverage,
+    Event,
+    Mark,
+    Row,
+    Run,
+    from_row,
+    to_row,
+)
+
+_VERSION_1_TYPES: dict[type, TypeAdapter[Any]] = {
+    kind: TypeAdapter(kind) for kind in (Event, Coverage, Mark, ClockPoint)
+}
+
+
+def checksums(rows: Iterable[Row]) -> list[int]:
+    """The CRC-32 of each row as a MessagePack array, less 2**31, so that SQLite needs 4 bytes."""
+    pack = msgpack.Packer().pack
+    return [zlib.crc32(pack(row)) - 2**31 for row in rows]
+
+
+def checksum(row: Row) -> int:
+    return zlib.crc32(msgpack.packb(row)) - 2**31
+
+
+def with_checksums(rows: list[Row]) -> list[Row]:
+    return [(*row, its) for row, its in zip(rows, checksums(rows), strict=True)]
+
+
+def is_plausible(row: Row, runs: Mapping[int, Run]) -> bool:
+    """Version 1 wrote no checksums, so its rows can only be asked to make sense."""
+    try:
+        record = from_row(row[TYPE:])
+        if isinstance(record, Run):
+            return row[SEQ] == row[RUN] and set(row[TYPE + 1 : DETAIL]) == {None}
+        _VERSION_1_TYPES[type(record)].validate_python(record, strict=True)
+        run = runs[row[RUN]]
+    except (ValueError, KeyError):
+        return False
+    in_range = all(abs(value) < MAX_NUMBER for value in row if isinstance(value, int))
+    if not (in_range and row[RUN] < row[SEQ] and to_row(record) == row[TYPE:]):
+        return False
+    match record:
+        case Event(channel, kind, start, end, score, model=model):
+            known = model in run.models and 0 < channel <= len(run.sites) and kind.isidentifier()
+            return known and 0 <= start <= end and 0 <= score <= 1
+        case Coverage(mask, state, start, end):
+            return 0 < mask < 2**MAX_CHANNELS and state.isidentifier() and 0 <= start <= end
+    return True
