@@ -5,8 +5,18 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from edge_runtime import clock
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_battery_clock(tmp_path_factory):
+    """What a belt logs in a test must not depend on whether this computer has one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "RTC_CLASS", tmp_path_factory.mktemp("rtc"))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -50,6 +50,10 @@ def setup_of(rig):
     return {path.name: path.read_bytes() for path in rig.belt.setup.iterdir()}
 
 
+def nonce_of(rig):
+    return rig.ask(messages.GetNonce(), messages.Nonce).nonce
+
+
 def deliver(rig, content, offer=None):
     offer = offer or sign(content, rig.belt_id, rig.station, nonce_of(rig))
     rig.ask(offer, messages.Received)
@@ -158,6 +162,23 @@ def test_a_belt_that_logs_no_sound_goes_back_even_across_a_restart(rig, quick_se
     assert step(rig, failure, 1 if failure == "bad_setup" else TRIAL_LIMIT_S + 1) == "rolled_back"
     assert setup_of(rig) == before
     assert "last update rolled_back" in rig.sync().describe()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_older_update_that_is_played_again_is_refused(rig, quick_self_test, restart):
+    older = sign(NEW_CONFIG, rig.belt_id, rig.station, nonce_of(rig))
+    deliver(rig, NEW_CONFIG, older)
+    step(rig)
+    deliver(rig, Package(files={"belt.toml": CONFIG + b"# newer\n"}).encode())
+    step(rig)
+    if restart:
+        rig.restart_belt()
+    for replayed in older, sign(NEW_CONFIG, rig.belt_id, rig.station, None):
+        with pytest.raises(SomasoundError, match="played again"):
+            deliver(rig, NEW_CONFIG, replayed)
+    assert rig.belt.config.read_bytes().endswith(b"# newer\n")
+    rig.talk(lambda peer: send_update(peer, NEW_CONFIG, rig.station), between=lambda: step(rig))
+    assert rig.belt.config.read_bytes().endswith(b"# new\n")
 
 
 def test_going_back_skips_an_update_that_never_proved_itself(rig, quick_self_test):
