@@ -23,8 +23,8 @@ class ModelSummary(BaseModel):
     task: str
     kinds: tuple[str, ...]
     simulated: bool
-    real_minutes: float = 0
-    simulated_minutes: float = 0
+    real_minutes: float = 0.0
+    simulated_minutes: float = 0.0
     limits: tuple[str, ...] = ()
     figures: dict[str, float] = {}
 

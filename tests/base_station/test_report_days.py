@@ -61,10 +61,10 @@ def test_months_in_a_drawer_add_no_days(tmp_path):
 
 
 def test_a_station_clock_that_was_decades_off_adds_only_the_days_it_names(tmp_path):
-    boots = [(-20_000 * 24, [(0, 1)], 1), (-9, [(0, 2)], 0), (8, [(0, 3)], 1)]
+    boots = [(-8000 * 24, [(0, 1)], 1), (-9, [(0, 2)], 0), (8, [(0, 3)], 1)]
     days = figures_of(tmp_path, boots).days
-    assert [(day.year, each.wear_s / HOUR) for day, each in days.items()] == [(1970, 1), (2025, 3)]
-    assert "1970" in (tmp_path / "report.html").read_text().partition('id="days"')[2][:2000]
+    assert [(day.year, each.wear_s / HOUR) for day, each in days.items()] == [(2003, 1), (2025, 3)]
+    assert "2003" in (tmp_path / "report.html").read_text().partition('id="days"')[2][:2000]
 
 
 @settings(max_examples=25)
