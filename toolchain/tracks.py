@@ -32,7 +32,8 @@ class Track:
     person: str = ""
     events: Spans = field(default_factory=lambda: as_spans([]))
     unscored: Spans = field(default_factory=lambda: as_spans([]))
-    target: Floats | None = None  # each frame's probability, when a teacher gave the events
+    target: Floats | None = None  # each frame's, from a teacher or the simulator
+    twin: Floats | None = None  # the same sound's power through another sensor
 
     @property
     def duration_s(self) -> float:
@@ -53,6 +54,7 @@ class Track:
             events=moved(self.events),
             unscored=moved(self.unscored),
             target=None if self.target is None else self.target[start:stop],
+            twin=None if self.twin is None else self.twin[start:stop],
         )
 
 

@@ -40,25 +40,40 @@ def swallow(
     from edge_runtime.errors import SomasoundError
     from toolchain.card_text import print_outcome
     from toolchain.datasets.manifest import read_manifest
-    from toolchain.tasks.swallow_gmm.job import labelled_job, simulated_job
+    from toolchain.tasks.swallow_gmm.job import labelled_job, simulated_job, swallow_labels
 
     if method == "spotter" and (features != "lfcc" or false_alarm_class):
         raise SomasoundError("--features and --false-alarm-class are for --method lfcc-gmm")
     if labels and not manifest:
         raise SomasoundError("--label names labels in a manifest; give one")
     name, folders = out.stem[:100], interference or []
-    if manifest:
-        entries, for_gmm = read_manifest(manifest), method == "lfcc-gmm"
-        job = labelled_job(name, entries, labels or [], folders, seed, every_class=for_gmm)
-    else:
-        job = simulated_job(name, folders, minutes, seed)
+    entries = read_manifest(manifest) if manifest else None
     if method == "spotter":
-        from toolchain.tasks.swallow_gmm.spotter import train_spotter
+        from toolchain.spotter.labelled import train_spotter
+        from toolchain.spotter.options import Options
+        from toolchain.spotter.simulated import train_simulated
+        from toolchain.tasks.swallow.recipe import RECIPE
 
-        bundle = train_spotter(job, steps, out)
+        kinds = swallow_labels(entries, labels or []) if entries else ()
+        chosen = Options(
+            kind="swallow",
+            labels=kinds,
+            steps=steps,
+            interference=tuple(folders),
+            seed=seed,
+            event_rules=RECIPE.event_rules,
+        )
+        if entries:
+            bundle = train_spotter(entries, out, chosen)
+        else:
+            bundle = train_simulated(RECIPE, out, chosen, minutes=minutes)
     else:
         from toolchain.tasks.swallow_gmm.gmm import GmmOptions, train_gmm
 
+        if entries:
+            job = labelled_job(name, entries, labels or [], folders, seed, every_class=True)
+        else:
+            job = simulated_job(name, folders, minutes, seed)
         options = GmmOptions(
             "mel" if features == "mfcc" else "linear", gaussians, false_alarm_class
         )

@@ -1,6 +1,5 @@
 """`train bowel`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +38,10 @@ def bowel(
         list[Path] | None,
         typer.Option(metavar="DIR", help="Real speech and noise for it to ignore. Repeatable."),
     ] = None,
+    trained: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Convert what this command trained on another machine."),
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -60,20 +63,21 @@ def bowel(
         interference=tuple(interference or ()),
         encoder=encoder,
         keras_out=keras_out,
+        trained=trained,
         seed=seed,
     )
-    plain = Options(steps=steps, interference=options.interference, seed=seed)
     if manifest:
-        from toolchain.spotter.spotter import train_spotter
+        from toolchain.spotter.labelled import train_spotter
 
         bundle = train_spotter(read_manifest(manifest), out, options)
-    elif options in [replace(plain, kind=name) for name in (None, "bowel")]:
-        from toolchain.tasks.bowel.recipe import train_simulated
+    elif options.logged_kind() == "bowel" and not labels:
+        from toolchain.spotter.simulated import train_simulated
+        from toolchain.tasks.bowel.recipe import RECIPE
 
-        bundle = train_simulated(out, options.interference, steps, seed)
+        bundle = train_simulated(RECIPE, out, options)
     else:
         raise SomasoundError(
-            "without a MANIFEST only --steps, --seed and --interference apply;"
+            "without a MANIFEST it learns bowel sounds alone, with no --kind or --label;"
             " make one with `somasound dataset import` or `somasound dataset simulate`"
         )
     print_outcome(bundle, out, as_json)

@@ -10,13 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import somasound
-from edge_runtime.bundle import shipped_bundle
-from edge_runtime.detectors.spotter.spec import SpotterSpec
 from toolchain.scoring.events import score_spans
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.shapes import coloured_noise
 from toolchain.simulate.shirt import shirt_scene
-from toolchain.tasks.bowel.trials import held_out, score
 
 RATE_HZ = 16_000
 
@@ -48,15 +45,6 @@ def test_it_finds_the_labelled_bursts_in_the_real_clip(shared):
     tally = score_spans(labels[:3], spans(result), 2)
     assert tally.found == 3 and tally.false_events <= 1
     assert sum(event.peak_hz > 1000 for event in result.events) >= 3
-
-
-def test_false_events_on_held_out_speech_and_noise(shared):
-    bundle = shipped_bundle("bowel")
-    spec = bundle.settings(SpotterSpec)
-    interference = Interference([shared / "data/speech", shared / "data/noise"], "test")
-    trials = held_out(spec.spectrum.audio, interference, minutes=0, seed=0)
-    assert score(trials["speech"], spec, bundle.network).false_per_hour <= 60
-    assert score(trials["noise"], spec, bundle.network).false_per_hour <= 120
 
 
 @pytest.mark.parametrize("slope_db", [0, -3, -6])

@@ -33,7 +33,8 @@ class SpotterGate:
         self._exact, self._held_out = as_float(model), held_out
         spec.check_shapes(self._exact.network.input_shape, self._exact.network.output_shape)
         self._scores = cache(lambda run: scores_of(spec, run, held_out))
-        self.float_scores: list[Floats] = self._scores(self._exact.network)
+        self.float_network = self._exact.network
+        self.float_scores: list[Floats] = self._scores(self.float_network)
         values = np.concatenate(self.float_scores)
         if values.min() < -1e-3 or values.max() > 1 + 1e-3:
             raise SomasoundError(

@@ -47,6 +47,6 @@ def evaluate_folds(
 
 def _train(options: Options, entries: list[Entry], out: Path) -> None:
     # Only a fold that trains needs TensorFlow.
-    from toolchain.spotter.spotter import train_spotter
+    from toolchain.spotter.labelled import train_spotter
 
     train_spotter(entries, out, options)

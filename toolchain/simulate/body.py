@@ -5,12 +5,14 @@ from numpy.random import Generator
 from scipy import fft
 
 from edge_runtime.i2s import Floats
+from toolchain.simulate.bowel import burst
 from toolchain.simulate.shapes import (
     add_at,
     band_noise,
     butterworth,
     filtered,
     log_uniform,
+    mixed,
     rms,
     wander,
 )
@@ -21,7 +23,30 @@ def heartbeat(rng: Generator, samples: int, rate_hz: int, bpm: float | None = No
     period_s = 60 / (bpm or rng.uniform(48, 130))
     first = _heart_sound(rng, rate_hz, rng.uniform(30, 75), rng.uniform(0.08, 0.14))
     second = _heart_sound(rng, rate_hz, rng.uniform(45, 110), rng.uniform(0.05, 0.1))
-    second *= log_uniform(rng, 0.4, 1.3)
+    return _beating(rng, samples, rate_hz, period_s, first, second * log_uniform(rng, 0.4, 1.3))
+
+
+def sharp_heartbeat(rng: Generator, samples: int, rate_hz: int) -> Floats:
+    """Valves that click as bowel sounds do, as on the chest, and at times a murmur."""
+    period_s, hz = 60 / rng.uniform(45, 140), log_uniform(rng, 60, 500)
+    first, second = (
+        mixed(
+            burst(rng, rate_hz, hz * rng.lognormal(0, 0.25)).audio * log_uniform(rng, 0.2, 1),
+            _heart_sound(rng, rate_hz, rng.uniform(30, 100), rng.uniform(0.05, 0.12))
+            * log_uniform(rng, 0.05, 2),
+        )
+        for _ in range(2)
+    )
+    if rng.random() < 0.3:
+        length = int(rng.uniform(0.15, 0.3) * rate_hz)
+        murmur = band_noise(rng, length, rate_hz, 60, log_uniform(rng, 200, 900))
+        first = mixed(first, murmur * np.hanning(length) * log_uniform(rng, 0.03, 0.5))
+    return _beating(rng, samples, rate_hz, period_s, first, second)
+
+
+def _beating(
+    rng: Generator, samples: int, rate_hz: int, period_s: float, first: Floats, second: Floats
+) -> Floats:
     systole_s = 0.33 * period_s**0.55
     audio = np.zeros(samples, np.float32)
     beat_s, breath = -rng.uniform(0, period_s), rng.uniform(0, 2 * np.pi)

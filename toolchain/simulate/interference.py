@@ -31,18 +31,22 @@ _MAX_CLIP_S = 120
 _ESC_NAME = re.compile(r"[1-5]-(\d+)-[A-Z](?:-\d+)?")
 
 
-def split_of(path: Path) -> Split:
-    """About 70:15:15 by source, which is the name up to its first `-` or `_`.
+def source_of(path: Path) -> str:
+    """The name up to its first `-` or `_`: the speaker in LibriSpeech, the patient in CirCor.
 
-    That is the speaker in LibriSpeech and the patient in CirCor. Takes of one effect, such as
-    `step01` and `step02`, are one source. ESC's names hold the source second. Under `airway`, the
-    number is a person's.
+    Takes of one effect, such as `step01` and `step02`, are one source, but under `airway` the
+    number is a person's. ESC's names hold the source second.
     """
     esc = _ESC_NAME.fullmatch(path.stem)
     source = esc[1] if esc else re.split(r"[-_]", path.stem)[0]
     if "airway" not in map(str.lower, path.parts[-3:]):
         source = source.rstrip("0123456789") or source
-    percentile = zlib.crc32(source.lower().encode()) % 100
+    return source.lower()
+
+
+def split_of(path: Path) -> Split:
+    """About 70:15:15 by source."""
+    percentile = zlib.crc32(source_of(path).encode()) % 100
     return "train" if percentile < 70 else "validation" if percentile < 85 else "test"
 
 

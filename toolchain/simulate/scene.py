@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 from scipy import fft
 
@@ -19,12 +20,14 @@ from toolchain.simulate.shapes import (
     coloured_noise,
     filtered,
     gain,
+    log_uniform,
     rms,
 )
 
 MERGE_GAP_S = 0.1
 _CLEAR_DB = 10  # A sound that stands less than this over all else in its band is tentative.
 _FRAME_S = 0.02
+_CLIP_KINDS: tuple[Kind, ...] = ("noise", "noise", "noise", "airway", "airway", "speech")
 _AUDIBLE_HZ = (120, 2100)
 
 
@@ -79,14 +82,21 @@ def room_sound(
 
 
 def background(
-    rng: Generator, samples: int, rate_hz: int, sensor: Sensor, interference: Interference
+    rng: Generator,
+    samples: int,
+    rate_hz: int,
+    sensor: Sensor,
+    interference: Interference,
+    over: Floats | None = None,
 ) -> Floats:
     """Everything but the target sounds, as `sensor` hears it, with the recorder's own hiss."""
     audio = body_background(rng, samples, rate_hz, interference)
-    if rng.random() < 0.5:
+    if rng.random() < 0.4:
         audio += room_sound(rng, samples, rate_hz, interference) * gain(rng.uniform(-12, 25))
     audio = sensor(audio)
     hiss_rms = rms(audio) * gain(rng.uniform(-70, -12))
+    if over is not None:
+        audio += sensor(over)
     return audio + rng.standard_normal(samples, np.float32) * np.float32(hiss_rms)
 
 
@@ -166,6 +176,28 @@ def recorded(rng: Generator, audio: Floats) -> Floats:
     return audio * np.float32(gain(rng.uniform(-50, -0.5)))
 
 
+def room_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """No body at all: one real clip by itself, or the room's sounds one after another."""
+    samples = round(duration_s * rate_hz)
+    kind = _CLIP_KINDS[rng.integers(len(_CLIP_KINDS))]
+    clip = real.draw_clip(rng, kind, rate_hz) if rng.random() < 0.6 else None
+    if clip is None or len(clip) < rate_hz // 5:
+        audio = room_sound(rng, samples, rate_hz, real, echo_share=0.15)
+        if rng.random() < 0.1:
+            audio += room.thumps(rng, samples, rate_hz) * gain(rng.uniform(0, 24))
+    else:
+        start = rng.integers(max(1, len(clip) - samples))
+        audio = soxr.resample(clip[start : start + samples], log_uniform(rng, 0.7, 1.4), 1, "LQ")[
+            :samples
+        ]
+        if rng.random() < 0.4:
+            audio = room.through_body(rng, audio, rate_hz)
+    if rng.random() < 0.4:  # A noisier recorder hides the faint parts.
+        floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-9, 0))
+        audio += floor * np.float32(rms(audio) * gain(rng.uniform(-45, -5)))
+    return Scene(recorded(rng, audio), rate_hz, [])
+
+
 def bowel_scene(
     rng: Generator,
     duration_s: float,
@@ -174,15 +206,17 @@ def bowel_scene(
     per_minute: float,
     *,
     faint_clicks: bool = False,
+    over: Floats | None = None,
 ) -> Scene:
     """About `per_minute` bowel sounds a minute, through one random sensor.
 
     `faint_clicks` insists on a wide-band contact microphone that hears mostly weak, high clicks.
+    `over` is more sound for the background, whose steady noise has unit RMS.
     """
     sensor = Sensor.random(rng, rate_hz, 2500) if faint_clicks else Sensor.random(rng, rate_hz)
     samples = round(duration_s * rate_hz)
-    stage = Stage(background(rng, samples, rate_hz, sensor, interference), rate_hz)
-    typical_db, spread_db, home_hz = rng.uniform(15, 36), rng.uniform(3, 10), None
+    stage = Stage(background(rng, samples, rate_hz, sensor, interference, over), rate_hz)
+    typical_db, spread_db, home_hz = rng.uniform(15, 40), rng.uniform(3, 10), None
     if faint_clicks:
         typical_db, spread_db, home_hz = rng.uniform(14, 24), 4, rng.uniform(900, 1900)
     if per_minute:

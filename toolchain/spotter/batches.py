@@ -1,7 +1,7 @@
 """Draws augmented crops of tracks, through the runtime's own feature code."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +10,7 @@ from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.spans import Spans, as_spans, complement, contains, overlap_s
-from toolchain.spotter import IGNORED
+from toolchain.spotter import IGNORED, TWIN_ROLL_FRAMES
 from toolchain.tracks import Track
 
 _ROOM_SHARE = 1 / 3
@@ -32,7 +32,9 @@ class Sampling:
     batch: int
     crop_frames: int
     event_share: float  # of crops that are placed on an event
-    augmentation: Augmentation
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    # Whether a batch's second half is its first again, as each track's twin hears it, rolled.
+    twins: bool = False
 
 
 class Batches:
@@ -55,12 +57,16 @@ class Batches:
 
     def __call__(self, rng: Generator) -> tuple[Floats, Floats]:
         crops = [self._crop(rng) for _ in range(self._sampling.batch)]
-        features, targets = (np.array(part, np.float32) for part in zip(*crops, strict=True))
+        features, targets = (np.stack(part, axis=1) for part in zip(*crops, strict=True))
+        for part in features, targets:
+            part[1:] = np.roll(part[1:], TWIN_ROLL_FRAMES, axis=2)
+        features, targets = np.concatenate(features), np.concatenate(targets)
         if self._spec.input_order == "bands_frames":
             features = features.swapaxes(1, 2)
         return features, targets[..., None]
 
     def _crop(self, rng: Generator) -> tuple[Floats, Floats]:
+        """Features and targets, for the crop and for any twin."""
         spec, sampling = self._spec, self._sampling
         if self._rooms.total_s and rng.random() < _ROOM_SHARE:
             moments = self._rooms
@@ -73,22 +79,28 @@ class Batches:
         paced = np.arange(start, min(length, start + spec.window_frames))
         frames = ((paced + 0.5) * pace).astype(int).clip(max=len(track.power) - 1)
 
-        features = spec.network_input(track.power[frames])
-        features = features.T if spec.input_order == "bands_frames" else features
-        target = np.full(spec.input_frames, IGNORED, np.float32)
-        target[: len(frames)] = _targets(track, frames)
+        copies = [track.power]
+        if sampling.twins:
+            copies.append(track.power if track.twin is None else track.twin)
+        features = spec.network_input(np.stack([power[frames] for power in copies]))
+        features = features.mT if spec.input_order == "bands_frames" else features
+        targets = np.full(features.shape[:2], IGNORED, np.float32)
+        targets[:, : len(frames)] = _targets(track, frames)
         first = _start(rng, anchor - start, sampling.crop_frames, len(frames))
         crop = slice(first, first + sampling.crop_frames)
-        return self._augmented(rng, features[crop], target[crop])
+        return self._augmented(rng, features[:, crop], targets[:, crop])
 
-    def _augmented(self, rng: Generator, features: Floats, target: Floats) -> tuple[Floats, Floats]:
-        most = self._sampling.augmentation
-        features[:, _stretch(rng, most.masked_bands, self._spec.spectrum.bands)] = 0
-        features[_stretch(rng, int(most.masked_time_share * len(target)), len(target))] = 0
-        if most.noise:
-            features += rng.uniform(0, most.noise) * rng.standard_normal(features.shape, np.float32)
+    def _augmented(
+        self, rng: Generator, features: Floats, targets: Floats
+    ) -> tuple[Floats, Floats]:
+        most, frames = self._sampling.augmentation, targets.shape[1]
+        for copy in features:
+            copy[:, _stretch(rng, most.masked_bands, self._spec.spectrum.bands)] = 0
+            copy[_stretch(rng, int(most.masked_time_share * frames), frames)] = 0
+            if most.noise:  # Uniform, so bounded as in the paper.
+                copy += rng.uniform(0, 2 * most.noise) * (rng.random(copy.shape, np.float32) - 0.5)
         shift = rng.integers(-most.shift_frames, most.shift_frames + 1)
-        return np.roll(features, shift, axis=0), np.roll(target, shift)
+        return np.roll(features, shift, axis=1), np.roll(targets, shift, axis=1)
 
 
 class _Moments:

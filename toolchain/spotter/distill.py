@@ -19,7 +19,9 @@ from toolchain.convert.model_file import MODEL_SUFFIXES, load_model
 from toolchain.convert.spec_file import ModelSpec, read_spec, spec_of
 from toolchain.datasets.manifest import credits_of
 from toolchain.spotter.options import Options
-from toolchain.spotter.trainer import CHOSEN_HERE, Trainer
+from toolchain.spotter.recipes import recipe_for
+from toolchain.spotter.rooms import ROOM_BUDGET, room_tracks
+from toolchain.spotter.trainer import Validation, train
 from toolchain.spotting import scores_of, spotted
 from toolchain.tracks import Track, hold_back, read_tracks, unlabelled_entries
 
@@ -29,15 +31,15 @@ def distill(
 ) -> Bundle:
     entries = unlabelled_entries(audio)
     about, run = _teacher(teacher, spec_path)
-    trainer = Trainer(replace(options, kind=about.kind), out)
+    recipe, base = recipe_for(replace(options, kind=about.kind), out)
     hours = sum(entry.duration_s for entry in entries) / 3600
     say(f"the teacher listens to {hours:.2f} hours")
     # A recording under one frame long gives no track, and frames differ between the two.
     entries = [entry for entry in entries if entry.duration_s > 0.5]
     scores = scores_of(about.spotter, run, read_tracks(entries, about.spectrum))
     tracks = [
-        _taught(track, trainer.spec, each, about.spotter)
-        for track, each in zip(read_tracks(entries, trainer.spec.spectrum), scores, strict=True)
+        _taught(track, recipe.spec, each, about.spotter)
+        for track, each in zip(read_tracks(entries, recipe.spec.spectrum), scores, strict=True)
     ]
     if not any(len(track.events) for track in tracks):
         raise SomasoundError("the teacher finds no event in this audio; give audio that has some")
@@ -49,11 +51,15 @@ def distill(
             f"{hours:.2f} hours of audio, labelled by the model {name}",
             *credits_of(entries),
         ),
-        limits=("It was checked against its teacher, not against labels.", CHOSEN_HERE),
+        limits=("It was checked against its teacher, not against labels.",),
         provenance={"teacher": name},
     )
     card = inheriting(card, about.card, name)
-    return trainer.run(*hold_back(tracks), card, "F1 against the teacher")
+    training, held_out = hold_back(tracks)
+    rooms, other_rooms = room_tracks(recipe.spec, options, out)
+    eventless = {"room": other_rooms} if other_rooms else {}
+    validation = Validation(held_out, eventless, ROOM_BUDGET, "F1 against the teacher")
+    return train(recipe, training, validation, base, card=card, out=out, rooms=rooms)
 
 
 def _teacher(name: str, spec_path: Path | None) -> tuple[ModelSpec, Runner]:

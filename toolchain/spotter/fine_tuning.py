@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 
 from edge_runtime.bundle import Bundle, Card
 from edge_runtime.detectors.spotter.spec import SpotterSpec
@@ -13,19 +14,30 @@ from toolchain.card import inheriting, with_additions
 from toolchain.convert.spec_file import spec_of
 from toolchain.networks import belt
 from toolchain.spotter.thresholds import CLEAR_F1_GAIN
-from toolchain.spotter.weights import from_arrays
 from toolchain.spotting import scores_of, tally
 from toolchain.tracks import Track
+
+
+def weight_arrays(model: keras.Model) -> dict[str, np.ndarray]:
+    """For a bundle, so that it can be fine-tuned. Half precision is enough for that."""
+    weights = enumerate(model.get_weights())
+    return {f"weights_{index:03}": array.astype(np.float16) for index, array in weights}
 
 
 class Base:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, self.spec = bundle, spec_of(bundle).spotter
-        self._weights = from_arrays(bundle.arrays)
+        self._weights = [
+            array.astype(np.float32)
+            for name, array in sorted(bundle.arrays.items())
+            if name.startswith("weights_")
+        ]
+        self.build(self.spec.input_frames)  # A bundle that will not do is refused before any work.
 
     def build(self, frames: int) -> keras.Model:
+        build = belt.build_version_1 if self.bundle.description.format_version == 1 else belt.build
         try:
-            model = belt.build(frames, self.spec.input_columns)
+            model = build(frames, self.spec.input_columns)
             model.set_weights(self._weights)
         except ValueError as error:
             raise SomasoundError(

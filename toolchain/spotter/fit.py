@@ -8,33 +8,13 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 from edge_runtime.progress import say
+from toolchain.spotter.losses import frame_loss
 
 CHECKPOINT_EVERY_S = 30
-
-
-def frame_loss(target: Any, probability: Any) -> Any:
-    """Cross-entropy plus dice, over the frames that are not `IGNORED`."""
-    probability = probability[..., -1:]  # Of two classes, the event is the second.
-    counted = ops.cast(target >= 0, probability.dtype)
-    target = target * counted
-    entropy = ops.sum(counted * ops.binary_crossentropy(target, probability))
-    overlap = ops.sum(target * probability)
-    dice = (2 * overlap + 1) / (ops.sum(target + counted * probability) + 1)
-    return entropy / ops.maximum(ops.sum(counted), 1) + 1 - dice
-
-
-def balanced_loss(target: Any, probability: Any) -> Any:
-    """Cross-entropy as if the batch held as many event frames as other frames."""
-    counted = ops.cast(target >= 0, probability.dtype)
-    events, others = counted * target, counted * (1 - target)
-    missed = events * ops.binary_crossentropy(ops.ones_like(target), probability)
-    false = others * ops.binary_crossentropy(ops.zeros_like(target), probability)
-    return (ops.sum(missed) / (ops.sum(events) + 1) + ops.sum(false) / (ops.sum(others) + 1)) / 2
 
 
 def cosine_adamw(steps: int, peak_rate: float = 4e-3) -> keras.optimizers.Optimizer:
@@ -67,11 +47,10 @@ def fit(
     def batch(step: int) -> tuple[Any, Any]:
         return draw_batch(np.random.default_rng([seed, step]))
 
-    # Named after the run, so that another network or other data never resumes from it.
-    shapes = [variable.shape for variable in state]
+    # Named after the run, so that other weights or other data never resumes from it.
     rates = model.optimizer.get_config()["learning_rate"]
-    identity = hashlib.sha256(repr((steps, shapes, rates)).encode())
-    for part in keras.tree.flatten(batch(0)):
+    identity = hashlib.sha256(repr((steps, rates)).encode())
+    for part in (*model.get_weights(), *keras.tree.flatten(batch(0))):
         identity.update(np.asarray(part).tobytes())
     checkpoint = checkpoints / f"{identity.hexdigest()[:16]}.npz"
     if checkpoint.exists():

@@ -1,16 +1,33 @@
 """What a user chooses about training a spotter."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge_runtime.bundle import find_bundle
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import FileKind, check_output
+from edge_runtime.tasks import DEFAULT_TASK
 from toolchain.convert.spec_file import KIND_PATTERN, spec_of
 
 SIZES = ("belt", "b2", "window-cnn")
 _KERAS = FileKind("a Keras model", (".keras",), rb"PK\x03\x04.{26}metadata\.json")
+
+
+class TrainedElsewhere(Exception):
+    """Training is done, but Keras runs on JAX or PyTorch here, and converting takes TensorFlow."""
+
+    def __init__(self, keras_file: Path) -> None:
+        super().__init__(
+            f"wrote {keras_file}; to make the bundle, run the same command with"
+            f" --trained {keras_file.name} on a machine with TensorFlow"
+        )
+
+
+def work_folder(out: Path) -> Path:
+    """Holds what a stopped run resumes from, until the bundle is written."""
+    return out.with_name(f"{out.name}.checkpoints")
 
 
 @dataclass(frozen=True)
@@ -28,7 +45,10 @@ class Options:
     interference: tuple[Path, ...] = ()  # folders of real speech and noise
     encoder: Path | None = None
     keras_out: Path | None = None
+    trained: Path | None = None  # the float model that these options gave on another machine
     seed: int = 0
+    name: str | None = None  # the model's; by default its file's
+    event_rules: Mapping[str, float] = field(default_factory=dict)  # settings not to be tuned
 
     def __post_init__(self) -> None:
         if self.size not in SIZES:
@@ -47,4 +67,4 @@ class Options:
     def logged_kind(self) -> str:
         if self.kind is None and self.fine_tune:
             return spec_of(find_bundle(self.fine_tune)).kind
-        return self.kind or "bowel"
+        return self.kind or DEFAULT_TASK.name

@@ -1,6 +1,7 @@
 """Training from end to end, on tone bursts that the shipped model does not take for events."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,14 +12,16 @@ from tests.toolchain.evaluation.stand_ins import BURSTS, loudness_bundle, record
 from toolchain.convert.spec_file import spec_of
 from toolchain.datasets.manifest import Entry, Label, write_manifest
 from toolchain.evaluation.replays import replay_entry
+from toolchain.networks import belt
 from toolchain.scoring.events import score_spans
+from toolchain.spotter import TWIN_ROLL_FRAMES
 from toolchain.spotter.batches import Augmentation, Batches, Sampling
 from toolchain.spotter.distill import distill
-from toolchain.spotter.fine_tuning import laxer
+from toolchain.spotter.fine_tuning import Base, laxer, weight_arrays
+from toolchain.spotter.labelled import train_spotter
 from toolchain.spotter.options import Options
-from toolchain.spotter.rooms import room_interference
-from toolchain.spotter.spotter import train_spotter
-from toolchain.spotter.thresholds import tuned
+from toolchain.spotter.rooms import room_tracks
+from toolchain.spotter.thresholds import Scored, tuned, within_budget
 from toolchain.tracks import Track
 
 
@@ -52,6 +55,8 @@ def test_a_minute_of_one_person_fine_tunes_the_shipped_model(entries, tmp_path):
     assert f1(bundle, entries[0]) > max(0.9, card.figures["F1 before fine-tuning"])
     assert any("the person it learnt from" in limit for limit in card.limits)
     base = find_bundle("bowel").description
+    assert (card.real_minutes, card.simulated_minutes) == (1.3, base.card.simulated_minutes)
+    assert bundle.summary.trained_on == "simulated and real sound"
     assert card.simulated and set(base.card.training_data) < set(card.training_data)
     assert f"From {base.name}: {base.card.limits[-1]}" in card.limits
 
@@ -70,24 +75,36 @@ def test_a_third_of_the_crops_are_rooms_with_no_events():
     assert targets.mean() == pytest.approx(2 / 3, abs=0.08)
 
 
-def test_real_recordings_train_with_every_file_of_interference(tmp_path):
-    files = [record_bursts(tmp_path / "ward" / f"noise{take}.wav") for take in (1, 2)]
-    assert room_interference([tmp_path / "ward"], simulated=False).files["noise"] == files
+def test_real_recordings_train_with_every_file_of_interference(tmp_path, monkeypatch):
+    monkeypatch.setattr("toolchain.spotter.rooms._REAL_SCENES", 8)
+    for take in 1, 2:
+        record_bursts(tmp_path / "ward" / f"noise{take}.wav")
+    arguments = belt.SPEC, Options(interference=(tmp_path / "ward",)), tmp_path / "x.soma"
+    assert [len(tracks) for tracks in room_tracks(*arguments)] == [6, 2]
     with pytest.raises(SomasoundError, match="none of its files"):  # They are for validation.
-        room_interference([tmp_path / "ward"], simulated=True)
+        room_tracks(*arguments, simulated=True)
 
 
-def test_a_run_from_another_base_does_not_resume_the_first(entries, tmp_path, monkeypatch):
-    def interrupted(model, batches, steps, checkpoints, **_):
-        folders.append(checkpoints)
-        raise KeyboardInterrupt
+def test_a_twin_is_the_same_crop_through_the_other_sensor_and_rolled():
+    power = np.ones((600, 16), np.float32)
+    twin = power.copy()
+    power[200:220], twin[200:220] = 100, 1000
+    track = Track(power, 0.01, events=np.array([[2.0, 2.2]]), twin=twin)
+    sampling = Sampling(batch=3, crop_frames=512, event_share=1.0, twins=True)
+    features, targets = Batches([track], belt.SPEC, sampling)(np.random.default_rng(0))
+    assert np.array_equal(targets[3:], np.roll(targets[:3], TWIN_ROLL_FRAMES, axis=1))
+    assert np.array_equal(features[..., :1] > 1, targets > 0.5)
+    assert features[3:].max() > features[:3].max()
 
-    monkeypatch.setattr("toolchain.spotter.trainer.fit", interrupted)
-    folders = []
-    for base in ("bowel", "swallow"):
-        with pytest.raises(KeyboardInterrupt):
-            train_spotter(entries[:2], tmp_path / "x.soma", Options(fine_tune=base))
-    assert folders[0] != folders[1]
+
+def test_the_float_weights_of_a_version_1_bundle_can_be_fine_tuned():
+    shipped = find_bundle("bowel")
+    columns = spec_of(shipped).input_columns
+    old = belt.build_version_1(64, columns)
+    about = shipped.description.model_copy(update={"format_version": 1})
+    base = Base(replace(shipped, description=about, arrays=weight_arrays(old)))
+    features = np.random.default_rng(0).random((1, 64, columns), np.float32)
+    np.testing.assert_allclose(base.build(64)(features), old(features), atol=1e-3)
 
 
 def test_a_student_learns_what_its_teacher_hears(entries, tmp_path):
@@ -117,7 +134,7 @@ def test_a_mistake_is_named_before_training(entries, tmp_path, monkeypatch, opti
         train_spotter(entries, tmp_path / "x.soma", Options(**options))
 
 
-@pytest.mark.parametrize(("peak", "min_score"), [(0.95, 0.7), (0.55, 0.0)])
+@pytest.mark.parametrize(("peak", "min_score"), [(0.95, 0.7), (0.56, 0.55)])
 def test_fine_tuning_lowers_the_bar_only_for_a_gain_and_then_warns(peak, min_score):
     shipped = spec_of(find_bundle("bowel")).spotter
     base = shipped.model_copy(update={"threshold": 0.5, "min_score": 0.7, "onset_threshold": 1})
@@ -125,6 +142,16 @@ def test_fine_tuning_lowers_the_bar_only_for_a_gain_and_then_warns(peak, min_sco
     scores[100:200] = 0.45  # A lower threshold would gain one frame: too little to count.
     scores[101:200] = peak
     track = Track(np.zeros((500, 24), np.float32), 0.01, events=np.array([[1.0, 2.0]]))
-    chosen = tuned(base, [track], [scores], proven=True)
+    chosen = tuned(base, Scored([track], [scores]), proven=True)
     assert (chosen.threshold, chosen.min_score) == (base.threshold, min_score)
     assert len(laxer(chosen, base)) == (min_score < base.min_score)
+
+
+@pytest.mark.parametrize(("false_score", "min_score"), [(0.62, 0.65), (0.93, 0.8)])
+def test_the_budget_raises_the_bar_but_never_so_far_that_events_are_lost(false_score, min_score):
+    track = Track(np.zeros((500, 16), np.float32), 0.01, events=np.array([[1.0, 2.0]]))
+    true, false = np.zeros((2, 500), np.float32)
+    true[100:200], false[300] = 0.82, false_score
+    rooms = {"room": Scored([track], [false])}
+    chosen = within_budget(belt.SPEC, Scored([track], [true]), rooms, {"room": 100})
+    assert chosen.min_score == min_score

@@ -1,118 +1,82 @@
-"""From nothing but the simulator, and real interference if there is some, to a bowel bundle."""
+"""The bowel model: its scenes, its rules for events and its budget for false ones."""
 
-import hashlib
-import shutil
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-
-import keras
 import numpy as np
+from numpy.random import Generator
 
-from edge_runtime.bundle import Bundle, Card, Description
-from edge_runtime.network import Network
-from edge_runtime.progress import say
-from toolchain.card import interference_credits
-from toolchain.convert.from_keras import keras_to_float
-from toolchain.convert.gate import convert, rehearse
-from toolchain.networks import belt
-from toolchain.simulate.dataset import CREDIT
-from toolchain.simulate.interference import Interference
-from toolchain.spotter.fit import fit
-from toolchain.spotter.weights import as_arrays
-from toolchain.tasks.bowel.examples import simulate_examples
-from toolchain.tasks.bowel.loss import event_loss
-from toolchain.tasks.bowel.thresholds import FALSE_PER_HOUR_BUDGET, choose_thresholds, figures
-from toolchain.tasks.bowel.trials import held_out, score
+from edge_runtime.i2s import Floats
+from edge_runtime.tasks import BOWEL
+from toolchain.simulate import body
+from toolchain.simulate.interference import Interference, Kind
+from toolchain.simulate.room import thumps
+from toolchain.simulate.scene import Scene, bowel_scene, room_scene
+from toolchain.simulate.shapes import gain, log_uniform, rms
+from toolchain.spotter.simulated import TaskRecipe
 
-DEFAULT_STEPS = 17_000
-_USES_OF_A_WINDOW = 10
-_MAX_WINDOWS = 100_000  # 7 GB
-_CALIBRATION_WINDOWS = 128
-_MAX_F1_LOSS = 0.005
-_LIMITS = (
-    "It has heard no real bowel sounds; check it on your own labelled recordings.",
-    "One channel cannot tell every knock or crackle from a bowel sound.",
-    "Not tested on a shirt.",
+
+def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    draws, shares = zip(*_SHARES.items(), strict=True)
+    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
+
+
+def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    if rng.random() < 0.15:
+        duration_s = rng.uniform(1, duration_s)
+    per_minute = 0 if rng.random() < 0.05 else log_uniform(rng, 6, 400)
+    return bowel_scene(rng, duration_s, rate_hz, real, per_minute)
+
+
+def _faint_clicks(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    duration_s, per_minute = log_uniform(rng, 1.5, duration_s), log_uniform(rng, 30, 250)
+    return bowel_scene(rng, duration_s, rate_hz, real, per_minute, faint_clicks=True)
+
+
+def _disturbed(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """The wearer coughs, talks or is bumped."""
+    samples = round(duration_s * rate_hz)
+    kind: Kind = "airway" if rng.random() < 0.6 else "speech"
+    sound = real.draw(rng, kind, samples, rate_hz) if rng.random() < 0.6 else None
+    if sound is None:
+        sound = thumps(rng, samples, rate_hz)
+    per_minute = 0 if rng.random() < 0.3 else log_uniform(rng, 8, 200)
+    return bowel_scene(rng, duration_s, rate_hz, real, per_minute, over=_at(rng, sound, -5, 35))
+
+
+def _heartbeat(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """A loud heart, which only its rhythm may tell from the bowel sounds among its beats."""
+    samples = round(duration_s * rate_hz)
+    heart = real.draw(rng, "heart", samples, rate_hz) if rng.random() < 0.75 else None
+    if heart is None:
+        over = _at(rng, body.sharp_heartbeat(rng, samples, rate_hz), -10, 20)
+    else:
+        over = _at(rng, heart, 25, 70)
+    per_minute = log_uniform(rng, 10, 120) if rng.random() < 0.35 else 0
+    return bowel_scene(rng, duration_s, rate_hz, real, per_minute, over=over)
+
+
+def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
+    return sound * np.float32(gain(rng.uniform(low_db, high_db)) / rms(sound))
+
+
+_SHARES = {
+    _abdomen: 0.33,
+    _faint_clicks: 0.06,
+    _disturbed: 0.08,
+    _heartbeat: 0.18,
+    room_scene: 0.35,
+}
+
+RECIPE = TaskRecipe(
+    task=BOWEL,
+    draw_scene=draw_scene,
+    summary="An EffUNet that marks bowel sounds on a 10 ms grid.",
+    limits=(
+        "It has heard no real bowel sounds; check it on your own labelled recordings.",
+        "One channel cannot tell every knock or crackle from a bowel sound.",
+        "Not tested on a shirt.",
+    ),
+    # Without the onset threshold, a quarter of the events start after their burst's peak.
+    event_rules={"merge_gap_s": 0.1, "onset_threshold": 0.03},
+    # Under what the product allows, since half of that sound was trained on.
+    false_per_hour={"speech": 5, "noise": 20, "airway": 30, "heart": 250},
+    steps=6000,
 )
-
-
-def train_simulated(
-    out: Path,
-    interference: Sequence[Path] = (),
-    steps: int | None = None,
-    seed: int = 0,
-    *,
-    batch: int = 16,
-    name: str = "bowel-simulated",
-    credits: Sequence[str] = (),
-) -> Bundle:
-    """Train, choose thresholds, quantize and measure. Run it again to resume."""
-    steps = steps or DEFAULT_STEPS
-    pools = {split: Interference(interference, split) for split in ("train", "validation", "test")}
-    job = hashlib.sha256(repr((pools["train"].files, steps, seed)).encode()).hexdigest()[:8]
-    work = out.with_name(f"{out.stem}.{job}.checkpoints")
-
-    keras.utils.set_random_seed(seed)
-    model = belt.build()
-    rehearse(model)
-    windows = min(_MAX_WINDOWS, max(32, steps * batch // _USES_OF_A_WINDOW))
-    examples = simulate_examples(belt.SPEC, pools["train"], windows, work, seed)
-    draw = partial(examples.batch, batch)
-    fit(model, draw, steps, work / "fit", loss=event_loss, seed=seed, keep_last=True)
-
-    say("choosing thresholds on validation and training sound")
-    audio, minutes = belt.SPEC.spectrum.audio, min(240, windows / 15)
-    validation = held_out(audio, pools["validation"], minutes, seed + 1)
-    # The validation split holds too few minutes of real sound to count rare false events.
-    heard_before = held_out(audio, pools["train"], 0, seed + 1)
-    for kind in FALSE_PER_HOUR_BUDGET:
-        validation[kind] += heard_before[kind]
-    spec = choose_thresholds(belt.SPEC, Network(keras_to_float(model)[0]), validation)
-    samples = list(examples.features[:_CALIBRATION_WINDOWS].astype(np.float32))
-    conversion = convert(
-        model,
-        samples[4:],
-        samples[:4],
-        lambda run: score(validation["sparse"], spec, run).f1 or 0,
-        "Sample-wise F1, simulated validation scenes",
-        _MAX_F1_LOSS,
-        allow_16_bit=False,
-        mend="train for more --steps, or with another --seed",
-    )
-
-    say("measuring on test sound")
-    test = held_out(audio, pools["test"], minutes, seed + 2)
-    network = Network(conversion.tflite)
-    measured = figures({kind: score(trials, spec, network) for kind, trials in test.items()})
-    in_float = score(test["sparse"], spec, Network(conversion.float_tflite)).f1 or 0
-    card = Card(
-        simulated=True,
-        summary="A belt-sized EffUNet that marks bowel sounds on a 10 ms grid.",
-        training_data=(CREDIT, *(credits or interference_credits(interference))),
-        limits=_LIMITS,
-        figures={**measured, "Sample-wise F1 before quantization": round(in_float, 4)},
-        provenance={
-            "training": {
-                "size": "belt",
-                "steps": steps,
-                "batch": batch,
-                "windows": windows,
-                "seed": seed,
-            },
-            "conversion": conversion.provenance,
-        },
-    )
-    description = Description(
-        name=name,
-        task="bowel",
-        method="spotter",
-        kinds=("bowel",),
-        settings=spec.model_dump(),
-        card=card,
-    )
-    weights = {key: array.astype(np.float16) for key, array in as_arrays(model).items()}
-    bundle = Bundle.create(description, conversion.tflite, samples[0], weights)
-    bundle.save(out)
-    shutil.rmtree(work)
-    return bundle

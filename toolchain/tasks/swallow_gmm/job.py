@@ -93,10 +93,7 @@ def labelled_job(
     every_class: bool,
 ) -> Job:
     """With `every_class`, speech, other sounds and each kind of swallow all need labels."""
-    known = label_kinds(entries) & SWALLOW_NAMES
-    kinds = tuple(sorted(target_kinds(entries, (), labels) if labels else known or {SWALLOW}))
-    if reserved := set(kinds) & set(NEVER_LOGGED):
-        raise SomasoundError(f"{min(reserved)!r} is never logged, so it cannot be a --label")
+    kinds = swallow_labels(entries, labels)
     others = sorted(label_kinds(entries) - {*kinds, SPEECH})
     say(f"Swallows: {', '.join(kinds)}. Other sounds: {', '.join(others) or 'no labels'}.")
 
@@ -131,6 +128,15 @@ def labelled_job(
         seed,
         limits,
     )
+
+
+def swallow_labels(entries: Sequence[Entry], labels: Sequence[str]) -> tuple[str, ...]:
+    """Those asked for, or else the data set's labels that are known names of swallows."""
+    known = label_kinds(entries) & SWALLOW_NAMES
+    kinds = tuple(sorted(target_kinds(entries, (), labels) if labels else known or {SWALLOW}))
+    if reserved := set(kinds) & set(NEVER_LOGGED):
+        raise SomasoundError(f"{min(reserved)!r} is never logged, so it cannot be a --label")
+    return kinds
 
 
 def check_count(name: str, count: int, mend: str) -> None:

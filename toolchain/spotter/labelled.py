@@ -6,9 +6,12 @@ from pathlib import Path
 
 from edge_runtime.bundle import Bundle, Card
 from edge_runtime.progress import say
+from edge_runtime.spans import total_s
+from toolchain.card import interference_credits
 from toolchain.datasets.kinds import BACKGROUND_KINDS, counted_labels
 from toolchain.datasets.manifest import Entry, credits_of
 from toolchain.spotter.options import Options
+from toolchain.spotter.rooms import ROOM_BUDGET, room_tracks
 from toolchain.tracks import hold_back, read_tracks
 
 
@@ -18,11 +21,13 @@ def train_spotter(entries: Sequence[Entry], out: Path, options: Options) -> Bund
     kind = options.logged_kind()
     labels = counted_labels(entries, kind, options.labels)
     _say_what_counts(entries, kind, labels)
-    from toolchain.spotter.trainer import Trainer  # Mistakes need not wait for TensorFlow.
+    from toolchain.spotter.recipes import recipe_for  # Mistakes need not wait for Keras.
+    from toolchain.spotter.trainer import Validation, train
 
+    recipe, base = recipe_for(options, out)
     simulated = any(entry.simulated for entry in entries)
-    trainer = Trainer(options, out, simulated=simulated)
-    spectrum = trainer.spec.spectrum
+    rooms, other_rooms = room_tracks(recipe.spec, options, out, simulated=simulated)
+    spectrum = recipe.spec.spectrum
     parts = [
         [entry for entry in entries if (entry.split == "validation") == held] for held in (0, 1)
     ]
@@ -32,11 +37,18 @@ def train_spotter(entries: Sequence[Entry], out: Path, options: Options) -> Bund
         training, held_out = hold_back(read_tracks(entries, spectrum, labels))
     card = Card(
         simulated=simulated,
+        real_minutes=_minutes([entry for entry in entries if not entry.simulated]),
+        simulated_minutes=_minutes([entry for entry in entries if entry.simulated]),
         summary=f"A {options.size} spotter, trained on labelled recordings.",
-        training_data=(_amount(entries), *credits_of(entries)),
+        training_data=(
+            _amount(entries),
+            *credits_of(entries),
+            *interference_credits(options.interference),
+        ),
         provenance={"labels": list(labels)},
     )
-    return trainer.run(training, held_out, card)
+    validation = Validation(held_out, {"room": other_rooms} if other_rooms else {}, ROOM_BUDGET)
+    return train(recipe, training, validation, base, card=card, out=out, rooms=rooms)
 
 
 def _say_what_counts(entries: Sequence[Entry], kind: str, labels: Collection[str]) -> None:
@@ -54,6 +66,11 @@ def _say_what_counts(entries: Sequence[Entry], kind: str, labels: Collection[str
 
 
 def _amount(entries: Sequence[Entry]) -> str:
-    minutes = sum(entry.duration_s for entry in entries) / 60
     people = len({entry.person for entry in entries})
-    return f"{minutes:.1f} labelled channel-minutes of {people} person(s)"
+    return f"{_minutes(entries)} labelled channel-minutes of {people} person(s)"
+
+
+def _minutes(entries: Sequence[Entry]) -> float:
+    """Labelled ones."""
+    seconds = sum(entry.duration_s - total_s(entry.unannotated_spans) for entry in entries)
+    return round(seconds / 60, 1)

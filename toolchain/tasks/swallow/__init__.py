@@ -1,0 +1,1 @@
+"""The swallow spotter, which learns from simulated scenes."""
