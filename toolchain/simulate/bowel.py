@@ -19,6 +19,7 @@ from toolchain.simulate.shapes import (
 )
 
 MIN_LABEL_S = 0.018
+_CRACKLE_STEPS_PER_S = 500
 
 
 class Sound(NamedTuple):
@@ -92,6 +93,43 @@ def moan(rng: Generator, rate_hz: int, hz: float, duration_s: float) -> Sound:
     strikes *= np.exp(0.4 * wander(rng, samples, duration_s * rng.uniform(8, 40)))
     ring = struck(rng, rate_hz, hz, log_uniform(rng, 1, 4) / hz)
     return Sound(np.convolve(strikes, ring).astype(np.float32), duration_s)
+
+
+def crackle(rng: Generator, samples: int, rate_hz: int) -> Floats:
+    """A busy gut as a stethoscope hears it: bursts in swarms, most of them faint.
+
+    Its spectrum is how far it stands over the floor, which `Stage.place_over_floor` needs.
+    """
+    steps = samples * _CRACKLE_STEPS_PER_S // rate_hz
+    activity = wander(rng, steps, samples / rate_hz * log_uniform(rng, 1, 6))
+    per_s = log_uniform(rng, 2, 30) * np.exp(rng.uniform(0.3, 1.6) * activity)
+    (onsets,) = np.nonzero(rng.random(steps) * _CRACKLE_STEPS_PER_S < per_s)
+    levels_db = rng.normal(rng.uniform(0, 4) * activity[onsets], rng.uniform(5, 11))
+    hz = typical_hz(rng, 0)
+    shapes = [_pop(rng, rate_hz, hz * rng.lognormal(0, 0.4)) for _ in range(8)]
+    audio = np.zeros(samples, np.float32)
+    for onset, level_db in zip(onsets * rate_hz // _CRACKLE_STEPS_PER_S, levels_db, strict=True):
+        add_at(audio, shapes[rng.integers(len(shapes))] * gain(level_db), onset)
+    if rng.random() < 0.3:  # Where bursts run together, they are a rush.
+        rush = np.exp(rng.uniform(0.8, 2) * activity).repeat(-(-samples // steps))[:samples]
+        rush *= rng.standard_normal(samples, np.float32)
+        audio += rush * np.float32(np.abs(audio).max() * gain(rng.uniform(-36, -14)) / rush.max())
+    top_hz = log_uniform(rng, 350, 1100) if rng.random() < 0.9 else 1800
+    return filtered(
+        audio,
+        butterworth("highpass", log_uniform(rng, 50, 300), rate_hz, rng.choice([1, 2])),
+        butterworth("lowpass", top_hz, rate_hz, rng.choice([4, 6, 8])),
+    )
+
+
+def _pop(rng: Generator, rate_hz: int, hz: float) -> Floats:
+    """From a bare click, which fills every band, to a short ring."""
+    decay_s = log_uniform(rng, 0.0005, 0.006)
+    ticks = np.arange(int(6 * decay_s * rate_hz) + 2)
+    click = rng.standard_normal(len(ticks)) * np.exp(-ticks / rate_hz / decay_s)
+    ring = struck(rng, rate_hz, hz, log_uniform(rng, 0.4, 4) / hz) * log_uniform(rng, 0.05, 3)
+    pop = mixed(click, ring)
+    return pop / np.linalg.norm(pop)
 
 
 def bowel_sounds(

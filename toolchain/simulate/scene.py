@@ -8,10 +8,10 @@ from numpy.random import Generator
 from scipy import fft
 
 from edge_runtime.i2s import Floats
-from edge_runtime.spans import merged
+from edge_runtime.spans import from_frames, merged
 from toolchain.datasets.manifest import Label
 from toolchain.simulate import body, room
-from toolchain.simulate.bowel import Sound, bowel_sounds
+from toolchain.simulate.bowel import Sound, bowel_sounds, crackle
 from toolchain.simulate.interference import Interference, Kind
 from toolchain.simulate.sensor import Sensor
 from toolchain.simulate.shapes import (
@@ -26,6 +26,7 @@ from toolchain.simulate.shapes import (
 
 MERGE_GAP_S = 0.1
 _CLEAR_DB = 10  # A sound that stands less than this over all else in its band is tentative.
+_SWARM_FAINT_DB, _SWARM_CLEAR_DB = 14, 19  # Among many faint bursts, only the louder count.
 _FRAME_S = 0.02
 _CLIP_KINDS: tuple[Kind, ...] = ("noise", "noise", "noise", "airway", "airway", "speech")
 _AUDIBLE_HZ = (120, 2100)
@@ -120,6 +121,21 @@ class Stage:
         scaled = sound._replace(audio=sound.audio * np.float32(scale))
         return scaled.audio, self._add(kind, scaled, onset_s, scale**2 * power)
 
+    def place_over_floor(self, kind: str, sound: Floats, peak_db: float) -> None:
+        """Add a sound as long as the scene, in the floor's colour. Label it where it stands out."""
+        bins_hz = (round(_AUDIBLE_HZ[0] * _FRAME_S) + 1 + np.arange(len(self._floor))) / _FRAME_S
+        size = fft.next_fast_len(len(sound), real=True)
+        colour = np.interp(fft.rfftfreq(size, 1 / self.rate_hz), bins_hz, np.sqrt(self._floor))
+        sound = fft.irfft(fft.rfft(sound, size) * colour.astype(np.float32))[: len(sound)]
+        power = self._spectrogram(sound)
+        scale = gain(peak_db) / np.sqrt((power / self._floor).max() + 1e-30)
+        contrast = (scale**2 * power / np.maximum(self._background, 1.5 * self._floor)).max(axis=1)
+        self.audio += sound * np.float32(scale)
+        hop_s = _FRAME_S / 2
+        for least_db, tentative in (_SWARM_FAINT_DB, True), (_SWARM_CLEAR_DB, False):
+            for span in from_frames(contrast >= gain(least_db) ** 2, hop_s) + hop_s / 2:
+                self.label(Label(*span.tolist(), kind, tentative))
+
     def add(self, kind: str, sound: Sound, onset_s: float) -> Label | None:
         """Add `sound` at the level it has."""
         return self._add(kind, sound, onset_s, self._own_power(sound))
@@ -154,7 +170,7 @@ class Stage:
         rest = self._background.take(first + np.arange(len(power)), axis=0, mode="clip")
         contrast = (power / np.maximum(rest, self._floor)).max(axis=1)
         labelled = contrast[: max(2, round(sound.duration_s / _FRAME_S * 2))]
-        clear = bool(np.quantile(labelled, 0.8) >= gain(_CLEAR_DB) ** 2)
+        clear = bool(np.sort(labelled)[len(labelled) * 4 // 5] >= gain(_CLEAR_DB) ** 2)
         add_at(self.audio, sound.audio, round(onset_s * self.rate_hz))
         return self.label(Label(onset_s, onset_s + sound.duration_s, kind, not clear))
 
@@ -206,11 +222,13 @@ def bowel_scene(
     per_minute: float,
     *,
     faint_clicks: bool = False,
+    crackling: bool = False,
     over: Floats | None = None,
 ) -> Scene:
     """About `per_minute` bowel sounds a minute, through one random sensor.
 
     `faint_clicks` insists on a wide-band contact microphone that hears mostly weak, high clicks.
+    `crackling` adds the swarms of a busy gut, whatever `per_minute` is.
     `over` is more sound for the background, whose steady noise has unit RMS.
     """
     sensor = Sensor.random(rng, rate_hz, 2500) if faint_clicks else Sensor.random(rng, rate_hz)
@@ -219,6 +237,8 @@ def bowel_scene(
     typical_db, spread_db, home_hz = rng.uniform(15, 40), rng.uniform(3, 10), None
     if faint_clicks:
         typical_db, spread_db, home_hz = rng.uniform(14, 24), 4, rng.uniform(900, 1900)
+    if crackling:
+        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz), rng.uniform(30, 56))
     if per_minute:
         sounds = bowel_sounds(rng, duration_s, rate_hz, sensor.bandwidth_hz, per_minute, home_hz)
         for onset_s, sound in sounds:

@@ -32,8 +32,8 @@ DrawScene = Callable[[Generator, float, int, Interference], Scene]
 _SHARD_SCENES = 250
 _MAX_WORKERS = 8  # Each may hold several hundred MB of recordings.
 _DROPOUT_SHARE = 0.1
-# A sound's prominence. Noise alone reaches 11 dB, and in between the network may say either.
-_INAUDIBLE_DB, _AUDIBLE_DB = 12, 15
+# A sound's prominence. Noise alone reaches the first, and in between the network may say either.
+_INAUDIBLE_DB, _AUDIBLE_DB = 10, 13
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,9 @@ from toolchain.simulate.interference import Interference
 def figures(detect: Detect, data: Path, checks: Path) -> Iterator[Figure]:
     """Speech, noise and coughs are those of the test split of `data`."""
     yield from _against_listeners(detect, checks / "bowel-listened")
-    yield from agreement(
-        detect, _clips(checks / "bowel-listened") + _clips(checks / "bowel-stethoscope")
-    )
+    yield from agreement(detect, _clips(checks / "bowel-listened"))
+    worst = min(agreement(detect, _clips(checks / "bowel-stethoscope")), key=lambda f: f.value)
+    yield worst._replace(name="Events shared with a copy, worst of those, on a quieter stethoscope")
     chests = _clips(checks / "adult-valves")
     yield events_per_hour("Events an hour, adults' chests", detect, chests)
     held_out = Interference([data], "test").files

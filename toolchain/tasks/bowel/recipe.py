@@ -25,6 +25,11 @@ def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute)
 
 
+def _busy_gut(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    per_minute = 0 if rng.random() < 0.6 else log_uniform(rng, 6, 60)
+    return bowel_scene(rng, duration_s, rate_hz, real, per_minute, crackling=True)
+
+
 def _faint_clicks(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     duration_s, per_minute = log_uniform(rng, 1.5, duration_s), log_uniform(rng, 30, 250)
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute, faint_clicks=True)
@@ -58,11 +63,12 @@ def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
 
 
 _SHARES = {
-    _abdomen: 0.33,
-    _faint_clicks: 0.06,
-    _disturbed: 0.08,
-    _heartbeat: 0.18,
-    room_scene: 0.35,
+    _abdomen: 0.18,
+    _busy_gut: 0.28,
+    _faint_clicks: 0.08,
+    _disturbed: 0.05,
+    _heartbeat: 0.14,
+    room_scene: 0.27,
 }
 
 RECIPE = TaskRecipe(
