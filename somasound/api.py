@@ -10,7 +10,14 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.records import USABLE, Coverage, Event, ModelSummary, channels_in
+from edge_runtime.log.records import (
+    USABLE,
+    Coverage,
+    Event,
+    ModelSummary,
+    channels_in,
+    is_prominent,
+)
 from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import Emulation
 from edge_runtime.sources.faults import Fault
@@ -58,6 +65,7 @@ def replay(
     model: str | Path | None = None,
     raw: RawFormat | None = None,
     emulation: Emulation | None = None,
+    min_prominence: float | None = None,
 ) -> Replay:
     """Play a file, or [frames] or [frames, channels] at `rate_hz`, through the belt's path.
 
@@ -74,9 +82,10 @@ def replay(
         recording, name = ArrayRecording(np.asarray(audio), rate_hz), "audio"
     run, batches = player.start(recording, name)
     records = [record for batch in batches for record in batch]
+    events = [record for record in records if isinstance(record, Event)]
     coverage = [record for record in records if isinstance(record, Coverage)]
     return Replay(
-        [_sound(record) for record in records if isinstance(record, Event)],
+        [_sound(event) for event in events if is_prominent(event, min_prominence)],
         _unusable(coverage),
         max((span.end_sample for span in coverage), default=0) / i2s.RATE_HZ,
         run.models,

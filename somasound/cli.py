@@ -5,6 +5,7 @@ import io
 import os
 import pkgutil
 import sys
+from importlib.util import find_spec
 
 from somasound import commands
 
@@ -30,6 +31,8 @@ def load_commands() -> None:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if not find_spec("tensorflow") and (backend := next(filter(find_spec, ("jax", "torch")), None)):
+        os.environ.setdefault("KERAS_BACKEND", backend)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results are UTF-8 in any locale, as files are.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     load_commands()

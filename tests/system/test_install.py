@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edge_runtime.bundle import shipped_bundle, shipped_names
+from edge_runtime.bundle import load_bundle, shipped_bundle, shipped_names
 
 pytestmark = pytest.mark.system
 CHECKOUT = Path(__file__).parents[2]
@@ -76,3 +76,14 @@ def test_tflite_runtime_gives_each_reference_output(tmp_path):
         np.save(tmp_path / "input.npy", bundle.reference_input)
         run(programs / "python", "-c", RUN_TFLITE, cwd=tmp_path)
         assert bundle.matches_reference(np.load(tmp_path / "output.npy")), bundle.description.name
+
+
+def test_a_machine_with_jax_alone_trains_and_another_converts(tmp_path, somasound):
+    programs = install(tmp_path, "3.12", CHECKOUT, "keras", "jax")
+    assert "tensorflow" not in run(UV, "pip", "list", "--python", "env", cwd=tmp_path)
+    command = "train", "bowel", "--steps", 3, "--out", "ours.soma"
+    run(programs / "somasound", *command, cwd=tmp_path)
+    assert not (tmp_path / "ours.soma").exists()
+    somasound(*command, "--trained", "ours.keras", cwd=tmp_path)
+    training = load_bundle(tmp_path / "ours.soma").description.card.provenance["training"]
+    assert training["weights_from"] == "ours.keras"

@@ -15,16 +15,6 @@ SIZES = ("belt", "b2", "window-cnn")
 _KERAS = FileKind("a Keras model", (".keras",), rb"PK\x03\x04.{26}metadata\.json")
 
 
-class TrainedElsewhere(Exception):
-    """Training is done, but Keras runs on JAX or PyTorch here, and converting takes TensorFlow."""
-
-    def __init__(self, keras_file: Path) -> None:
-        super().__init__(
-            f"wrote {keras_file}; to make the bundle, run the same command with"
-            f" --trained {keras_file.name} on a machine with TensorFlow"
-        )
-
-
 def work_folder(out: Path) -> Path:
     """Holds what a stopped run resumes from, until the bundle is written."""
     return out.with_name(f"{out.name}.checkpoints")

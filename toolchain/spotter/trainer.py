@@ -15,7 +15,7 @@ from toolchain.card import with_additions
 from toolchain.spotter.batches import Batches
 from toolchain.spotter.fine_tuning import Base, weight_arrays
 from toolchain.spotter.fit import fit
-from toolchain.spotter.options import TrainedElsewhere, work_folder
+from toolchain.spotter.options import work_folder
 from toolchain.spotter.recipes import Recipe
 from toolchain.spotter.thresholds import Scored, tuned, within_budget
 from toolchain.spotting import scores_of
@@ -64,7 +64,13 @@ def train(
             rehearse(model)
         model.set_weights(_fitted(recipe, base, batches, steps, work_folder(out)).get_weights())
     if not converts_here:
-        raise TrainedElsewhere(_saved(model, options.keras_out or out.with_suffix(".keras")))
+        saved = _saved(model, options.keras_out or out.with_suffix(".keras"))
+        shutil.rmtree(work_folder(out), ignore_errors=True)
+        say(
+            f"wrote {saved}. To make the bundle, run the same command with --trained {saved.name}"
+            " on a machine with TensorFlow"
+        )
+        raise SystemExit(0)  # This machine's part has gone well.
     settings = {
         "size": options.size,
         "steps": steps,
