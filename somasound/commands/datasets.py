@@ -34,6 +34,10 @@ def import_dataset(
         str, typer.Option(help="The channels that were labelled, such as 2,3,7 or all.")
     ] = "",
     kind: Annotated[str, typer.Option(help="The kind of labels that have no text.")] = "bowel",
+    label_column: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The column or tier that gives the kind, if in doubt."),
+    ] = None,
     merge_gap: Annotated[
         float | None, typer.Option(min=0, help="Join labels less than this many seconds apart.")
     ] = None,
@@ -50,7 +54,8 @@ def import_dataset(
 ) -> None:
     """Make a manifest from labelled recordings.
 
-    Reads Audacity labels, Raven and DCASE tables, a replay's CSV, Kaggle's bowel set and CirCor.
+    Reads labels from Audacity, Raven, ELAN, Praat, Label Studio, spreadsheets and `replay`, and the
+    layouts of DCASE, Kaggle's bowel set and CirCor.
     """
     from toolchain.datasets.imported import Imported
     from toolchain.datasets.importing import ImportOptions, import_entries, with_splits
@@ -64,11 +69,12 @@ def import_dataset(
     from toolchain.datasets.summary import suspicions
 
     options = ImportOptions(
-        labels,
-        people,
-        person_from.value if person_from else None,
-        _channels(channels),
-        LabelRules(kind, merge_gap, min_duration),
+        labels=labels,
+        people=people,
+        person_from=person_from.value if person_from else None,
+        channels=_channels(channels),
+        rules=LabelRules(kind=kind, merge_gap_s=merge_gap, min_duration_s=min_duration),
+        label_column=label_column,
     )
     out = manifest_path(out or (source if source.is_dir() else source.parent) / FILE_NAME)
     check_destination(out)

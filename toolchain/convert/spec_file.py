@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 from edge_runtime.bundle import SUFFIX, Bundle, Card, load_bundle
 from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError, describe_invalid
-from toolchain.datasets.names import normal_name
+from toolchain.datasets.labels import normal_name
 
 KIND_PATTERN = r"^[a-z][a-z0-9_]{0,39}$"
 MAX_BYTES = 2**20

@@ -7,7 +7,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import complement
-from toolchain.datasets.labels import Label, overlapping
+from toolchain.datasets.labels import Label, Labels
 from toolchain.datasets.manifest import Entry
 from toolchain.datasets.tables import Record, number, read_rows, records_under_header
 
@@ -49,9 +49,9 @@ def _entry(audio: Path, site: str, patient: Record, warn: Callable[[str], None])
     duration_s = FileRecording(audio).duration_s
     states = _states(audio.with_suffix(".tsv"), duration_s, warn)
     events = [Label(start, end, _SOUNDS[state]) for start, end, state in states if state in _SOUNDS]
-    for _, later in list(overlapping(events)):
+    while overlap := Labels.of(events).first_overlap():
+        later = events.pop(overlap[1])
         warn(f"{audio}: dropped an {later.kind} at {later.onset_s:g} s that overlaps another")
-        events.remove(later)
     holes = complement([state[:2] for state in states], duration_s).tolist()
     ids = [_patient_id(patient, key) for key in ("id", "other_id") if key in patient.fields]
     murmur = patient.fields.get("murmur", "unknown").lower()

@@ -71,4 +71,5 @@ def relative(path: Path, folder: Path) -> str:
 
 def _digest(path: Path) -> str:
     """Of the lines, since a checkout on another system may change how they end."""
-    return hashlib.sha256(b"\n".join(path.read_bytes().splitlines())).hexdigest()[:16]
+    lines = path.read_bytes().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return hashlib.sha256(lines.removesuffix(b"\n")).hexdigest()[:16]

@@ -7,19 +7,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from edge_runtime.errors import SomasoundError
 from edge_runtime.people import person_in_path
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording
+from edge_runtime.spans import as_spans, merged
 from toolchain.datasets import circor
 from toolchain.datasets.kaggle import is_kaggle, read_kaggle
-from toolchain.datasets.label_files import LabelRow, read_labels
+from toolchain.datasets.label_files import read_labels
+from toolchain.datasets.label_rows import NO_CHANNEL, LabelRow, LabelRows
 from toolchain.datasets.labels import Label
 from toolchain.datasets.manifest import Entry, Split, check_entries
-from toolchain.datasets.matching import PEOPLE_TABLE, RecordingIndex, Warn, find_labels
+from toolchain.datasets.matching import PEOPLE_TABLES, RecordingIndex, Warn, find_labels
 from toolchain.datasets.people import PeopleTable
-from toolchain.datasets.reviewed import REVIEWED, is_mark, reviewed_path, reviewers_of
-from toolchain.datasets.rules import LabelRules
+from toolchain.datasets.reviewed import REVIEWED, are_marks, reviewed_path, reviewers_of
+from toolchain.datasets.rules import LabelRules, as_pairs, heard_from_neighbours
 from toolchain.datasets.splits import split_by_person
 
 UNKNOWN_PERSON = "unknown"
@@ -37,6 +41,7 @@ class ImportOptions:
     person_from: Literal["folder", "prefix", "file"] | None = None
     channels: Collection[int] = ()  # those that were labelled, where they exist
     rules: LabelRules = field(default_factory=LabelRules)
+    label_column: str | None = None  # the column or tier that gives each label's kind
 
 
 def import_entries(
@@ -87,31 +92,35 @@ def with_splits(entries: Sequence[Entry], shares: Mapping[Split, float], seed: i
 
 def rows_by_channel(
     rows: Iterable[LabelRow], audio: Path, channels: int, default: int | None
-) -> dict[int, list[LabelRow]]:
-    found = defaultdict(list)
-    for_all_channels = []
-    for row in rows:
-        if row.label is None and row.channel is None:
-            continue
-        if row.label and is_mark(row.label.kind):
-            if row.channel is None:
-                for_all_channels.append(row)
-                continue
-            if not for_all_channels:  # A channel with no mark of its own was not reviewed at all.
-                for_all_channels.append(row._replace(label=Label(0, 0, REVIEWED)))
-        channel = row.channel or default
-        if channel is None:
-            raise SomasoundError(
-                f"{row.place}: {audio.name} has {channels} channels, and this label names none;"
-                " end its text with the channel, as in `bowel ch2`, or import with --channels 2"
-            )
+) -> dict[int, LabelRows]:
+    """`default` is the channel of labels that name none. A channel without labels has no rows."""
+    rows = LabelRows.of(rows)
+    rows = rows.take(rows.labelled | (rows.channels != NO_CHANNEL))
+    for_all_channels = None
+    if (is_mark := are_marks(rows)).any():
+        # A channel with no mark of its own was not reviewed at all, which an empty mark says.
+        empty_mark = LabelRow(rows.place(0), file=None, channel=None, label=Label(0, 0, REVIEWED))
+        is_general = is_mark & (rows.channels == NO_CHANNEL)
+        for_all_channels = LabelRows.joined([rows.take(is_general), LabelRows.of([empty_mark])])
+        rows = rows.take(~is_general)
+    if default is None and (unplaced := rows.channels == NO_CHANNEL).any():
+        raise SomasoundError(
+            f"{rows.place(unplaced.argmax())}: {audio.name} has {channels} channels, and this label"
+            " names none; end its text with the channel, as in `bowel ch2`, or import with"
+            " --channels 2"
+        )
+    placed = np.where(rows.channels == NO_CHANNEL, default or NO_CHANNEL, rows.channels)
+    found: dict[int, LabelRows] = defaultdict(lambda: LabelRows.of([]))
+    for channel in np.flatnonzero(np.bincount(placed)).tolist():
+        found[channel] = rows.take(placed == channel)
         if channel > channels:
             raise SomasoundError(
-                f"{row.place}: a label on channel {channel}, but {audio.name} has {channels}"
+                f"{found[channel].place(0)}: a label on channel {channel}, but {audio.name} has"
+                f" {channels}"
             )
-        found[channel].append(row)
-    for channel in range(1, channels + 1) if for_all_channels else ():
-        found[channel] += for_all_channels
+    if for_all_channels:
+        for channel in range(1, channels + 1):
+            found[channel] = LabelRows.joined([found[channel], for_all_channels])
     return found
 
 
@@ -142,15 +151,16 @@ def _own_layout(
     warn: Warn,
     used: Callable[[Path], None],
 ) -> list[Entry]:
-    def read(path: Path) -> list[LabelRow]:
+    def read(path: Path) -> LabelRows:
         used(path)
-        return read_labels(path)
+        return read_labels(path, options.label_column)
 
     folder, index = source if source.is_dir() else source.parent, RecordingIndex(recordings)
     quiet = warn if source.is_dir() else lambda _: None  # One file's neighbours are no concern.
     nested = source.is_dir() or options.labels is not None
     labels = find_labels(index, options.labels or folder, quiet, nested=nested, read=read)
-    if table := options.people or next(folder.glob(_any_case(PEOPLE_TABLE)), None):
+    tables = sorted(path for path in folder.iterdir() if path.name.lower() in PEOPLE_TABLES)
+    if table := options.people or next(iter(tables), None):
         used(table)
     people = PeopleTable(table, index, quiet)
     entries = _entries(folder, recordings, labels, people, options, warn)
@@ -162,7 +172,7 @@ def _own_layout(
 def _entries(
     folder: Path,
     recordings: Sequence[Path],
-    labels: Mapping[Path, list[LabelRow]],
+    labels: Mapping[Path, LabelRows],
     people: PeopleTable,
     options: ImportOptions,
     warn: Warn,
@@ -185,14 +195,14 @@ def _entries(
     if 0 < len(nameless) < len(entries):
         raise SomasoundError(
             f"{nameless[0].audio} has no person, so it could share one with another split;"
-            f" add it to {PEOPLE_TABLE}"
+            " add it to people.csv"
         )
     return entries
 
 
 def _channels(
     audio: Path,
-    rows: list[LabelRow] | None,
+    rows: LabelRows | None,
     person: str | None,
     people: PeopleTable,
     options: ImportOptions,
@@ -216,21 +226,25 @@ def _channels(
             f"{audio}: left out channel(s) {', '.join(map(str, sorted(present - chosen)))}, which"
             " have no labels; if they were checked and hold no events, import with --channels all"
         )
+    duration_s, events, unannotated = recording.duration_s, {}, {}
+    for channel in sorted({*chosen, *by_channel} if rows and rows.strongest_only else chosen):
+        events[channel], unannotated[channel] = options.rules.apply(
+            by_channel[channel], duration_s, warn
+        )
+    if rows and rows.strongest_only:
+        for channel, heard in heard_from_neighbours(events, duration_s).items():
+            both = np.vstack([heard, as_spans(unannotated[channel])])
+            unannotated[channel] = as_pairs(merged(both))
     entries = []
     for channel in sorted(chosen):
-        events, unannotated = options.rules.apply(by_channel[channel], recording.duration_s, warn)
         fields = {
             "audio": audio,
             "channel": channel,
-            "duration_s": recording.duration_s,
+            "duration_s": duration_s,
             "person": UNKNOWN_PERSON,
-            "events": events,
-            "unannotated": ((0, recording.duration_s),) if rows is None else unannotated,
+            "events": events[channel],
+            "unannotated": ((0, duration_s),) if rows is None else unannotated[channel],
             "reviewers": reviewers_of(by_channel[channel]),
         }
         entries.append(Entry.model_validate(fields | people.about(audio, channel, person)))
     return entries
-
-
-def _any_case(name: str) -> str:
-    return "".join(f"[{letter}{letter.upper()}]" for letter in name)

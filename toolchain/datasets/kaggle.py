@@ -1,11 +1,12 @@
 """Kaggle's `robertnowak/bowel-sounds`: two-second clips `N_x.wav`, each with `N_x.csv`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from edge_runtime.sources.recording import FileRecording
-from toolchain.datasets.label_files import LabelRow, read_labels
+from toolchain.datasets.label_files import read_labels
+from toolchain.datasets.label_rows import LabelRow
 from toolchain.datasets.manifest import Entry, Label
 from toolchain.datasets.matching import Warn
 from toolchain.datasets.rules import LabelRules
@@ -47,7 +48,7 @@ def read_kaggle(recordings: Sequence[Path], rules: LabelRules, warn: Warn) -> li
     return entries
 
 
-def _inside(rows: list[LabelRow], duration_s: float) -> list[LabelRow]:
+def _inside(rows: Iterable[LabelRow], duration_s: float) -> list[LabelRow]:
     inside = []
     for row in rows:
         if (label := row.label) and label.onset_s < duration_s and label.offset_s > 0:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.tasks import TASK_OF_KIND
+from toolchain.datasets.labels import normal_name
 from toolchain.datasets.manifest import Entry
-from toolchain.datasets.names import normal_name
 
 BACKGROUND_KINDS = {"speech", "other", "noise", "cough", "artefact", "artifact", "background"}
 TASK_KINDS = set(TASK_OF_KIND)

@@ -1,48 +1,202 @@
-"""One label, and what can be wrong with its times."""
+"""Labels: what their text says, and what can be wrong with their times."""
 
-from collections.abc import Iterable, Iterator
+import re
+import unicodedata
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, FiniteFloat
 
-from edge_runtime.spans import EPSILON_S
-from toolchain.datasets.names import normal_name
+from edge_runtime.spans import EPSILON_S, Spans, as_spans
 
+UNANNOTATED = "unannotated"
+_OTHER_WORDS_FOR_UNANNOTATED = {"unlabelled", "unlabeled", "not_annotated", "ignore"}
+_CHANNEL = re.compile(r"(?<![a-z0-9])ch(?:annel)?[ _]?(\d{1,3})(?![a-z0-9])", re.IGNORECASE)
+_TENTATIVE = re.compile(r"\?|(?<![a-z])tentative(?![a-z])")
+_REVIEWER = re.compile(r"\[by ([^\[\]]*)\]", re.IGNORECASE)
 _END_TOLERANCE_S = 0.001  # Label editors round times.
+_LABELS_AT_A_TIME = 10_000
+
+Which = NDArray[np.bool_] | NDArray[np.intp] | slice
+
+
+def folded(text: str) -> str:
+    """Equal for spellings that differ only in letter case or in how accents are stored."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+@lru_cache(1000)
+def normal_name(text: str) -> str:
+    """`Bowel sound ` is `bowel_sound`."""
+    return "_".join(re.findall(r"[^\W_]+", folded(text)))
+
+
+class Meaning(NamedTuple):
+    kind: str  # empty if the text names none
+    tentative: bool
+    channel: int | None
+
+
+@lru_cache(1000)
+def meaning(text: str) -> Meaning:
+    """What a label's text says, as in `bowel? ch3`."""
+    text = _REVIEWER.sub(" ", text)
+    rest, doubts = _TENTATIVE.subn(" ", _CHANNEL.sub(" ", folded(text)))
+    kind = normal_name(rest)
+    return Meaning(
+        kind=UNANNOTATED if kind in _OTHER_WORDS_FOR_UNANNOTATED else kind,
+        tentative=doubts > 0,
+        channel=channel_in(text),
+    )
+
+
+def reviewer_in(text: str) -> str:
+    """The ann of `bowel [by ann]`."""
+    return match[1].strip() if (match := _REVIEWER.search(text)) else ""
+
+
+def channel_in(text: str) -> int | None:
+    """The 3 of `bowel ch3`."""
+    return int(match[1]) if (match := _CHANNEL.search(text)) else None
 
 
 class Label(NamedTuple):
     onset_s: FiniteFloat
     offset_s: FiniteFloat
-    kind: Annotated[str, AfterValidator(lru_cache(normal_name))]  # `Bowel ` is `bowel`.
+    kind: Annotated[str, AfterValidator(normal_name)]
     tentative: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Sequence[Label]):
+    """Labels as arrays, which take a sixth of the memory. It reads like a tuple of `Label`."""
+
+    spans: Spans
+    kinds: NDArray[np.object_]
+    tentative: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, labels: Sequence[Label]) -> Self:
+        if isinstance(labels, cls):
+            return labels
+        return cls(
+            as_spans([(label.onset_s, label.offset_s) for label in labels]),
+            np.array([label.kind for label in labels], object),
+            np.array([label.tentative for label in labels], bool),
+        )
+
+    @classmethod
+    def of_kind(cls, kind: str, spans: Spans, *, tentative: bool = False) -> Self:
+        return cls(spans, repeated(kind, len(spans)), np.full(len(spans), tentative))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        parts = parts or [cls.of([])]
+        return cls(
+            np.concatenate([part.spans for part in parts]),
+            np.concatenate([part.kinds for part in parts]),
+            np.concatenate([part.tentative for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.take(index)
+        onset_s, offset_s = self.spans[index].tolist()
+        return Label(onset_s, offset_s, self.kinds[index], bool(self.tentative[index]))
+
+    def __iter__(self) -> Iterator[Label]:
+        for batch in self.as_tuples():
+            yield from map(Label._make, batch)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | Labels) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    @property
+    def lengths_s(self) -> np.ndarray:
+        return self.spans[:, 1] - self.spans[:, 0]
+
+    def as_tuples(self) -> Iterator[list[tuple[float, float, str, bool]]]:
+        """In batches, so that millions are never objects at once."""
+        for start in range(0, len(self), _LABELS_AT_A_TIME):
+            part = self.take(slice(start, start + _LABELS_AT_A_TIME))
+            onsets, offsets = part.spans.T.tolist()
+            yield list(zip(onsets, offsets, part.kinds, part.tentative.tolist(), strict=True))
+
+    def take(self, which: Which) -> Self:
+        return type(self)(self.spans[which], self.kinds[which], self.tentative[which])
+
+    def are_of(self, kinds: Collection[str]) -> NDArray[np.bool_]:
+        return np.fromiter(map(frozenset(kinds).__contains__, self.kinds), bool, len(self))
+
+    def in_order(self) -> Self:
+        onsets, offsets = self.spans.T
+        if (onsets[:-1] < onsets[1:]).all():
+            return self
+        return self.take(np.lexsort((self.tentative, self._kind_ranks(), offsets, onsets)))
+
+    def first_misplaced(self, duration_s: float) -> tuple[int, str] | None:
+        """The index of a label whose times are impossible, and what is wrong with them."""
+        onsets, offsets = self.spans.T
+        is_reversed = offsets < onsets
+        wrong = is_reversed | (onsets < 0) | (offsets > duration_s + _END_TOLERANCE_S)
+        if not wrong.any():
+            return None
+        index = int(wrong.argmax())
+        label = describe(self[index])
+        if is_reversed[index]:
+            return index, f"{label} is reversed: it ends before it starts; swap its times"
+        return index, (
+            f"{label} is out of range: the recording runs from 0 to {duration_s:.10g} s;"
+            " check that times are in seconds and belong to this recording"
+        )
+
+    def first_overlap(self) -> tuple[int, int] | None:
+        """The indices of two firm labels of one kind that share time, the earlier one first."""
+        onsets, offsets = self.spans.T
+        if (offsets[:-1] <= onsets[1:]).all() and (onsets <= offsets).all():
+            return None
+        ranks = self._kind_ranks()
+        order = np.lexsort((onsets, ranks))
+        order = order[~self.tentative[order]]
+        earlier, later = order[:-1], order[1:]
+        clash = (ranks[earlier] == ranks[later]) & (onsets[later] < offsets[earlier] - EPSILON_S)
+        if not clash.any():
+            return None
+        return int(earlier[clash.argmax()]), int(later[clash.argmax()])
+
+    def _kind_ranks(self) -> NDArray[np.int32]:
+        return _places_among(sorted(set(self.kinds)), self.kinds)
 
 
 def describe(label: Label) -> str:
     return f"label {label.kind!r} at {label.onset_s:.10g} to {label.offset_s:.10g} s"
 
 
-def misplaced(label: Label, duration_s: float) -> str | None:
-    """What is wrong with a label's times, if anything."""
-    if label.offset_s < label.onset_s:
-        return f"{describe(label)} is reversed: it ends before it starts; swap its times"
-    if label.onset_s < 0 or label.offset_s > duration_s + _END_TOLERANCE_S:
-        return (
-            f"{describe(label)} is out of range: the recording runs from 0 to {duration_s:.10g} s;"
-            " check that times are in seconds and belong to this recording"
-        )
-    return None
+def repeated(text: str, count: int) -> NDArray[np.object_]:
+    """One string many times over, in no more memory than once."""
+    return np.broadcast_to(np.array(text, object), count)
 
 
-def overlapping(labels: Iterable[Label]) -> Iterator[tuple[Label, Label]]:
-    """Pairs of firm labels of one kind that share time. Different kinds may coincide."""
-    latest: dict[str, Label] = {}
-    for label in sorted(labels):
-        if label.tentative:
-            continue
-        earlier = latest.get(label.kind)
-        if earlier and label.onset_s < earlier.offset_s - EPSILON_S:
-            yield earlier, label
-        if not earlier or label.offset_s > earlier.offset_s:
-            latest[label.kind] = label
+def groups(values: Sequence[Hashable] | np.ndarray) -> dict[Any, Which]:
+    """Where each value occurs, in order of first occurrence."""
+    distinct = list(dict.fromkeys(values))
+    if len(distinct) <= 1:
+        return dict.fromkeys(distinct, slice(None))
+    places = _places_among(distinct, values)
+    ends = np.bincount(places).cumsum()
+    return dict(zip(distinct, np.split(places.argsort(kind="stable"), ends[:-1]), strict=True))
+
+
+def _places_among(distinct: Sequence[Hashable], values: Iterable[Hashable]) -> NDArray[np.int32]:
+    place = {value: index for index, value in enumerate(distinct)}
+    return np.fromiter(map(place.__getitem__, values), np.int32)

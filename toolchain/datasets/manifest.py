@@ -6,16 +6,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, BinaryIO, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     FiniteFloat,
+    PlainSerializer,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
+from pydantic_core import to_json
 
 from edge_runtime.errors import SomasoundError, describe_invalid
 from edge_runtime.files import replacing
@@ -24,7 +28,7 @@ from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import Spans, as_spans, merged
 from toolchain.datasets.channels import ChannelRecording
 from toolchain.datasets.imported import Imported, relative
-from toolchain.datasets.labels import Label, describe, misplaced, overlapping
+from toolchain.datasets.labels import UNANNOTATED, Label, Labels, describe
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
@@ -32,6 +36,14 @@ MAX_BYTES = 256 * 2**20
 _CHANGED_LENGTH_S = 0.1
 
 Split = Literal["train", "validation", "test"]
+
+
+def _keep_arrays(events: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Label]:
+    """An import's labels stay arrays, as there may be millions. Others become a tuple."""
+    return events if isinstance(events, Labels) else tuple(validate(events))
+
+
+Events = Annotated[Sequence[Label], WrapValidator(_keep_arrays), PlainSerializer(tuple)]
 
 
 class Entry(BaseModel):
@@ -46,7 +58,7 @@ class Entry(BaseModel):
     group: str = ""  # such as healthy or patient
     site: str = ""
     split: Split | None = None
-    events: tuple[Label, ...] = ()
+    events: Events = ()
     unannotated: tuple[tuple[FiniteFloat, FiniteFloat], ...] = ()
     clip_label: str | None = None  # true of the whole recording, such as murmur_soft
     credit: str = ""  # creators and licence, for the card of a model trained on it
@@ -55,26 +67,24 @@ class Entry(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        stretches = (Label(*span, "unannotated") for span in self.unannotated)
-        for label in (*self.events, *stretches):
-            if problem := misplaced(label, self.duration_s):
-                raise ValueError(f"{self.audio.name}: {problem}")
-        for earlier, later in overlapping(self.events):
+        events = Labels.of(self.events)
+        for labels in (events, Labels.of_kind(UNANNOTATED, as_spans(self.unannotated))):
+            if misplaced := labels.first_misplaced(self.duration_s):
+                raise ValueError(f"{self.audio.name}: {misplaced[1]}")
+        if overlap := events.first_overlap():
+            earlier, later = (describe(events[index]) for index in overlap)
             raise ValueError(
-                f"{self.audio.name}: {describe(later)} overlaps {describe(earlier)};"
-                " join them or move an edge"
+                f"{self.audio.name}: {later} overlaps {earlier}; join them or move an edge"
             )
         return self
 
     def spans(self, kinds: Collection[str] | None = None, *, tentative: bool = False) -> Spans:
         """The firm (or else the tentative) events of these kinds, sorted and merged."""
-        return merged(
-            [
-                label[:2]
-                for label in self.events
-                if label.tentative == tentative and (kinds is None or label.kind in kinds)
-            ]
-        )
+        events = Labels.of(self.events)
+        chosen = events.tentative == tentative
+        if kinds is not None:
+            chosen &= events.are_of(kinds)
+        return merged(events.spans[chosen])
 
     @property
     def unannotated_spans(self) -> Spans:
@@ -134,16 +144,31 @@ def write_manifest(
     check_entries(entries)
     file = manifest_path(path)
     folder = file.resolve().parent
-    portable = (
-        entry.model_copy(update={"audio": Path(relative(entry.audio, folder))}) for entry in entries
-    )
-    rows = ",\n".join(entry.model_dump_json(exclude_defaults=True) for entry in portable)
-    fields = [f'"format_version": {FORMAT_VERSION}', f'"entries": [\n{rows}\n]']
-    if imported:
-        fields.append(f'"imported": {json.dumps(asdict(imported))}')
-    with replacing(file) as draft:
-        draft.write_text("{" + ", ".join(fields) + "}\n", "utf-8")
+    with replacing(file) as draft, draft.open("wb") as stream:
+        stream.write(b'{"format_version": %d, "entries": [' % FORMAT_VERSION)
+        for index, entry in enumerate(entries):
+            stream.write(b",\n" if index else b"\n")
+            portable = entry.model_copy(update={"audio": Path(relative(entry.audio, folder))})
+            _write_entry(portable, stream)
+        stream.write(b"\n]")
+        if imported:
+            stream.write(b', "imported": ' + json.dumps(asdict(imported)).encode())
+        stream.write(b"}\n")
+        if stream.tell() > MAX_BYTES:
+            raise SomasoundError(
+                f"{file}: a manifest may be {MAX_BYTES >> 20} MiB at most; import fewer recordings"
+            )
     return file
+
+
+def _write_entry(entry: Entry, stream: BinaryIO) -> None:
+    """The events go a batch at a time, so their text is never in memory as a whole."""
+    fields = entry.model_dump_json(exclude_defaults=True, exclude={"events"})
+    stream.write(fields.removesuffix("}").encode())
+    for index, batch in enumerate(Labels.of(entry.events).as_tuples()):
+        stream.write(b"," if index else b',"events":[')
+        stream.write(to_json(batch)[1:-1])
+    stream.write(b"]}" if entry.events else b"}")
 
 
 def check_destination(path: Path) -> None:

@@ -5,20 +5,18 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path, PurePath, PureWindowsPath
 
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets import reviewed
-from toolchain.datasets.label_files import (
-    LABEL_SUFFIXES,
-    LabelRow,
-    names_recordings,
-    read_labels,
-)
-from toolchain.datasets.label_text import channel_in
-from toolchain.datasets.names import folded
+from toolchain.datasets.columns import is_file_name
+from toolchain.datasets.label_files import LABEL_SUFFIXES, lists_recordings, read_labels
+from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
+from toolchain.datasets.label_studio import is_label_studio
+from toolchain.datasets.labels import channel_in, folded, groups
 
-PEOPLE_TABLE = "people.csv"
+PEOPLE_TABLES = ("people.csv", "people.xlsx")
 # What editors and people put between a recording's name and a label file's suffix.
 _ENDING = re.compile(
     r"([._ -]ch\d{1,3})?(\.table\.\d+)?([._ -](selections|labels?|reviewed))?([._ -]ch\d{1,3})?$",
@@ -26,6 +24,7 @@ _ENDING = re.compile(
 )
 Warn = Callable[[str], None]
 _Parts = tuple[str, ...]
+_Claims = dict[tuple[Path, int | None], tuple[Path, LabelRows]]  # by recording and channel
 
 
 class RecordingIndex:
@@ -44,14 +43,12 @@ class RecordingIndex:
                     self._by_ending[parts[start:]].append(audio)
 
     def find(self, name: str, place: str) -> Path | None:
+        return _only(self.fitting(name), name, place)
+
+    def fitting(self, name: str) -> list[Path]:
         if name not in self._found:
             self._found[name] = self._search(PureWindowsPath(name))
-        found = self._found[name]
-        if len(found) > 1:
-            raise SomasoundError(
-                f"{place}: {name!r} fits both {found[0]} and {found[1]}; give its whole path"
-            )
-        return found[0] if found else None
+        return self._found[name]
 
     def _search(self, name: PurePath) -> list[Path]:
         parts = _parts(name)
@@ -84,39 +81,46 @@ def find_labels(
     warn: Warn,
     *,
     nested: bool = True,
-    read: Callable[[Path], list[LabelRow]] = read_labels,
-) -> dict[Path, list[LabelRow]]:
-    """The rows for each recording that a label file, or those in a folder, speak of."""
-    own: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
-    listed: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
-    corrected: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]] = {}
+    read: Callable[[Path], LabelRows] = read_labels,
+) -> dict[Path, LabelRows]:
+    """The rows for each recording that a label file, or those in a folder, speak of.
+
+    A row belongs to the recording that it names, or else to the one that its file is named after.
+    """
+    own: _Claims = {}  # from label files that are named after their recording
+    listed: _Claims = {}  # from tables that name it
+    corrected: _Claims = {}  # from the workbench
     for path in _label_files(source, nested):
         below = path.relative_to(source) if source.is_dir() else Path(path.name)
         audio, channel = _owner(index, path, below)
         if audio is None and source.is_dir() and not _lists_recordings(path, warn):
             continue
         rows = read(path)
-        if audio is None and not source.is_dir() and not any(row.file for row in rows):
-            audio = index.recordings[0] if len(index.recordings) == 1 else None
-        if audio and len({row.file for row in rows}) <= 1:
-            rows = [row._replace(channel=channel) for row in rows] if channel else rows
+        names = rows.file_names
+        if audio is None and not source.is_dir() and not names and len(index.recordings) == 1:
+            audio = index.recordings[0]
+        if audio and len(names) <= 1 and all(_may_mean(audio, n, index, path) for n in names):
+            rows = rows or LabelRows.of([LabelRow(str(path), file=None, channel=None, label=None)])
+            if channel is not None:
+                rows = rows.on_channel(channel_number(str(channel), str(path)))
             claims = corrected if path.name.endswith(reviewed.SUFFIX) else own
-            rows = rows or [LabelRow(str(path), None, channel, None)]
             _claim(claims, (audio, channel), path, rows)
         else:
-            for named, its_rows in _by_recording(index, rows, warn).items():
+            for named, its_rows in _by_recording(index, path, rows, warn).items():
                 _claim(listed, (named, None), path, its_rows)
-    found: dict[Path, list[LabelRow]] = defaultdict(list)
+    parts: dict[Path, list[LabelRows]] = defaultdict(list)
     for (audio, _), (_, rows) in own.items():
-        found[audio] += rows
-    for table in {table for (audio, _), (table, _) in listed.items() if audio in found}:
+        parts[audio].append(rows)
+    for table in {table for (audio, _), (table, _) in listed.items() if audio in parts}:
         warn(f"{table}: not used for the recordings that have a label file of their own")
     # The workbench's file began as a copy of the recording's other labels, so it replaces them.
     for (audio, _), (path, rows) in corrected.items():
-        found[audio] = rows
-        if (audio, None) in own and own[audio, None][0].stat().st_mtime > path.stat().st_mtime:
-            warn(f"{own[audio, None][0]}: not used, though newer than {path.name}; correct that")
-    return {audio: rows for (audio, _), (_, rows) in listed.items()} | found
+        parts[audio] = [replace(rows, strongest_only=False)]
+        other, _ = own.get((audio, None), (path, rows))
+        if other.stat().st_mtime > path.stat().st_mtime:
+            warn(f"{other}: not used, though newer than {path.name}; correct that")
+    found = {audio: rows for (audio, _), (_, rows) in listed.items()}
+    return found | {audio: LabelRows.joined(rows) for audio, rows in parts.items()}
 
 
 def recording_name(label_file: Path) -> str:
@@ -126,7 +130,7 @@ def recording_name(label_file: Path) -> str:
 def _lists_recordings(path: Path, warn: Warn) -> bool:
     """Notes, or another sensor's table, may lie in the folder and must not stop an import."""
     try:
-        if names_recordings(path):
+        if lists_recordings(path):
             return True
     except SomasoundError as error:
         warn(f"left out {error}")
@@ -142,10 +146,11 @@ def _label_files(source: Path, nested: bool) -> list[Path]:
         path
         for path in source.glob("**/*" if nested else "*")
         if path.suffix.lower() in LABEL_SUFFIXES
-        and path.name.lower() != PEOPLE_TABLE
-        and not path.name.startswith(".")
+        and path.name.lower() not in PEOPLE_TABLES
+        and not path.name.startswith((".", "~$"))  # Hidden files, and Excel's lock files
         and not path.name.lower().endswith(".coverage.csv")  # An export of listening time
         and path.is_file()
+        and (path.suffix.lower() != ".json" or is_label_studio(path))
     )
 
 
@@ -161,38 +166,66 @@ def _owner(index: RecordingIndex, path: Path, below: Path) -> tuple[Path | None,
     return None, channel_in(path.stem)
 
 
+def _may_mean(audio: Path, name: str, index: RecordingIndex, table: Path) -> bool:
+    """Whether a name in a table may stand for the recording that the table is named after."""
+    is_namesake = folded(PureWindowsPath(name).stem) == folded(audio.stem)
+    fitting = _recordings_named(index, name, table)
+    if fitting:
+        return audio in fitting
+    return is_namesake or not is_file_name(name)
+
+
+def _recordings_named(index: RecordingIndex, name: str, table: Path) -> list[Path]:
+    """Of several, the one beside the table. A recording may have been converted since."""
+    fitting = index.fitting(name)
+    if not fitting and is_file_name(name):
+        fitting = index.fitting(name.rpartition(".")[0])
+    beside = [audio for audio in fitting if audio.parent.resolve() == table.parent.resolve()]
+    return beside or fitting
+
+
 def _by_recording(
-    index: RecordingIndex, rows: list[LabelRow], warn: Warn
-) -> dict[Path, list[LabelRow]]:
-    by_name: dict[str, list[LabelRow]] = defaultdict(list)
-    for row in rows:
-        if row.file is None:
+    index: RecordingIndex, table: Path, rows: LabelRows, warn: Warn
+) -> dict[Path, LabelRows]:
+    found: dict[Path, list[LabelRows]] = defaultdict(list)
+    for name, which in groups(rows.files).items():
+        its_rows = rows.take(which)
+        place = its_rows.place(0)
+        if not name:
             raise SomasoundError(
-                f"{row.place}: does not say which recording it labels;"
+                f"{place}: does not say which recording it labels;"
                 " name the label file after the recording, or add a file column"
             )
-        by_name[row.file].append(row)
-    found: dict[Path, list[LabelRow]] = defaultdict(list)
-    for name, its_rows in by_name.items():
-        if audio := index.find(name, its_rows[0].place):
-            found[audio] += its_rows
+        if audio := _only(_recordings_named(index, name, table), name, place):
+            found[audio].append(its_rows)
         else:
-            warn(f"{its_rows[0].place}: left out, as {name!r} is not among the recordings")
-    return found
+            warn(
+                f"{place}: left out, as {name!r} is not among the recordings;"
+                " if it was renamed, correct the file column"
+            )
+    return {audio: LabelRows.joined(parts) for audio, parts in found.items()}
 
 
-def _claim(
-    claims: dict[tuple[Path, int | None], tuple[Path, list[LabelRow]]],
-    key: tuple[Path, int | None],
-    path: Path,
-    rows: list[LabelRow],
-) -> None:
-    if key in claims:
+def _only(fitting: list[Path], name: str, place: str) -> Path | None:
+    if len(fitting) > 1:
         raise SomasoundError(
-            f"{key[0].name} has labels in both {claims[key][0]} and {path};"
+            f"{place}: {name!r} fits both {fitting[0]} and {fitting[1]}; give its whole path"
+        )
+    return fitting[0] if fitting else None
+
+
+def _claim(claims: _Claims, key: tuple[Path, int | None], path: Path, rows: LabelRows) -> None:
+    """A document and its export may lie side by side, as long as they agree."""
+    other_path, other_rows = claims.setdefault(key, (path, rows))
+    if other_path != path and _contents(other_rows) != _contents(rows):
+        raise SomasoundError(
+            f"{key[0].name} has labels in both {other_path} and {path};"
             " move one away, or choose with --labels"
         )
-    claims[key] = path, rows
+
+
+def _contents(rows: LabelRows) -> set[tuple]:
+    return {(row.channel, row.label) for row in rows if row.label}
 
 
 def _parts(path: PurePath) -> _Parts:

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.people import person_id
-from toolchain.datasets.label_files import FILE_HEADINGS, channel_of
+from toolchain.datasets.columns import CHANNEL_HEADINGS, FILE_HEADINGS
+from toolchain.datasets.label_rows import channel_number
+from toolchain.datasets.labels import normal_name
 from toolchain.datasets.matching import RecordingIndex, Warn
-from toolchain.datasets.names import normal_name
 from toolchain.datasets.tables import Record, read_rows, records_under_header
 
 _COLUMNS = {
     "file": FILE_HEADINGS,
-    "channel": ("channel", "ch"),
+    "channel": CHANNEL_HEADINGS,
     "person": [
         name + ending
         for name in ("person", "participant", "subject", "patient", "wearer")
@@ -44,7 +45,9 @@ class PeopleTable:
                 if subject is None:
                     warn(f"{record.place}: left out, as {name!r} is not among the recordings")
                     continue
-            self._rows[subject].append((channel_of(record), Record(record.place, fields)))
+            text = record.fields.get("channel")
+            channel = channel_number(text, record.place) if text else None
+            self._rows[subject].append((channel, Record(record.place, fields)))
 
     def strangers(self, people: Collection[str]) -> list[str]:
         """Those whom a row describes, but who are not among `people`."""
@@ -66,7 +69,9 @@ class PeopleTable:
     def _agreed(self, subject: Path | str | None, channel: int) -> dict[str, str]:
         agreed: dict[str, str] = {}
         for row_channel, (place, fields) in self._rows.get(subject, ()):
-            for name, value in fields.items() if row_channel in (None, channel) else ():
+            if row_channel not in (None, channel):
+                continue
+            for name, value in fields.items():
                 if agreed.setdefault(name, value) != value:
                     raise SomasoundError(
                         f"{place}: {subject or f'channel {channel}'} is given two {name}s"

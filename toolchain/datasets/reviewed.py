@@ -4,13 +4,13 @@ A `reviewed` label marks that time. Once a recording has one, all its other time
 on every channel.
 """
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.spans import Spans, joined
-from toolchain.datasets.label_files import LabelRow
-from toolchain.datasets.labels import Label
+from toolchain.datasets.label_rows import LabelRows
 
 SUFFIX = ".reviewed.txt"
 REVIEWED = "reviewed"
@@ -33,27 +33,28 @@ def is_mark(kind: str) -> bool:
     return kind == REVIEWED or kind.startswith(_FOR_ONE_KIND)
 
 
-def reviewers_of(rows: Iterable[LabelRow]) -> tuple[str, ...]:
-    marks = (row for row in rows if row.label and is_mark(row.label.kind))
-    return tuple(sorted({row.reviewer or UNNAMED for row in marks if _has_length(row.label)}))
+def are_marks(rows: LabelRows) -> np.ndarray:
+    marks = set(filter(is_mark, set(rows.labels.kinds)))
+    return rows.labels.are_of(marks) if marks else np.zeros(len(rows), bool)
 
 
-def reviewed_spans(rows: Sequence[LabelRow], kind: str) -> Spans | None:
+def reviewers_of(rows: LabelRows) -> tuple[str, ...]:
+    reviewers = rows.reviewers[are_marks(rows) & (rows.labels.lengths_s > 0)]
+    return tuple(sorted({reviewer or UNNAMED for reviewer in reviewers}))
+
+
+def reviewed_spans(rows: LabelRows, kind: str) -> Spans | None:
     """None where no row is a mark. `kind` chooses among reviews for several kinds."""
-    marks = [row.label for row in rows if row.label and is_mark(row.label.kind)]
+    marks = rows.labels.take(are_marks(rows))
     if not marks:
         return None
-    wanted = {mark.kind for mark in marks} - {REVIEWED}
+    wanted = set(marks.kinds) - {REVIEWED}
     if len(wanted) > 1:
         if mark_for(kind) not in wanted:
             kinds = sorted(each.removeprefix(_FOR_ONE_KIND) for each in wanted)
             raise SomasoundError(
-                f"{rows[0].place}: this channel was reviewed for {' and for '.join(kinds)};"
+                f"{rows.place(0)}: this channel was reviewed for {' and for '.join(kinds)};"
                 f" choose one, as in: somasound dataset import FOLDER --kind {kinds[0]}"
             )
         wanted = {mark_for(kind)}
-    return joined([mark[:2] for mark in marks if mark.kind in {REVIEWED, *wanted}])
-
-
-def _has_length(label: Label | None) -> bool:
-    return label is not None and label.offset_s > label.onset_s
+    return joined(marks.spans[marks.are_of({REVIEWED, *wanted})])

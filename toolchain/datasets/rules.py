@@ -1,17 +1,19 @@
 """A study's labelling rules, and the checks that turn rows into one channel's labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.spans import EPSILON_S, as_spans, complement, merged, overlap_s
-from toolchain.datasets.label_files import LabelRow
-from toolchain.datasets.label_text import UNANNOTATED
-from toolchain.datasets.labels import Label, describe, misplaced, overlapping
+from edge_runtime.spans import EPSILON_S, Spans, as_spans, complement, merged, overlap_s, without
+from edge_runtime.tasks import TASK_OF_KIND
+from toolchain.datasets.label_rows import LabelRow, LabelRows
+from toolchain.datasets.labels import UNANNOTATED, Labels, describe, groups, normal_name
 from toolchain.datasets.matching import Warn
-from toolchain.datasets.names import normal_name
-from toolchain.datasets.reviewed import is_mark, reviewed_spans
+from toolchain.datasets.reviewed import are_marks, reviewed_spans
+
+_ECHO_MARGIN_S = 0.05  # A neighbour's copy of a sound may start and end a few frames apart.
 
 
 @dataclass(frozen=True)
@@ -21,62 +23,99 @@ class LabelRules:
     min_duration_s: float = 0.0  # Shorter events become tentative.
 
     def apply(
-        self, rows: Sequence[LabelRow], duration_s: float, warn: Warn
-    ) -> tuple[tuple[Label, ...], tuple[tuple[float, float], ...]]:
+        self, rows: Iterable[LabelRow], duration_s: float, warn: Warn
+    ) -> tuple[Labels, tuple[tuple[float, float], ...]]:
         """The events and the unannotated stretches."""
+        rows = LabelRows.of(rows)
         placed = self._placed(rows, duration_s, warn)
-        unannotated = merged([label[:2] for label, _ in placed if label.kind == UNANNOTATED])
-        events = [label for label, _ in placed if label.kind != UNANNOTATED]
+        is_unannotated = placed.labels.kinds == UNANNOTATED
+        unannotated = merged(placed.labels.spans[is_unannotated])
+        placed = placed.take(~is_unannotated)
         if (reviewed := reviewed_spans(rows, normal_name(self.kind))) is not None:
-            unannotated = merged([*unannotated, *complement(reviewed, duration_s)])
-            inside = overlap_s(as_spans([label[:2] for label in events]), reviewed) > EPSILON_S
+            unannotated = merged(np.vstack([unannotated, complement(reviewed, duration_s)]))
+            inside = overlap_s(placed.labels.spans, reviewed) > EPSILON_S
             if outside := int((~inside).sum()):
                 warn(
-                    f"{rows[0].place}: left out {outside} label(s) outside reviewed time;"
+                    f"{rows.place(0)}: left out {outside} label(s) outside reviewed time;"
                     " if they were checked, add a label `reviewed` over them"
                 )
-            events = list(compress(events, inside))
+            placed = placed.take(inside)
+        events = placed.labels
         if self.merge_gap_s is not None:
             events = _joined(events, self.merge_gap_s)
-        for earlier, later in overlapping(events):
+        elif overlap := events.first_overlap():
+            earlier, later = overlap
             raise SomasoundError(
-                f"{dict(placed)[later]}: {describe(later)} overlaps {describe(earlier)};"
-                " move an edge, or import with --merge-gap 0 to join them"
+                f"{placed.place(later)}: {describe(events[later])} overlaps"
+                f" {describe(events[earlier])}; move an edge, or import with --merge-gap 0 to join"
+                " them"
             )
-        shortest_s = self.min_duration_s - EPSILON_S
-        events = [
-            label._replace(tentative=True) if label.offset_s - label.onset_s < shortest_s else label
-            for label in events
+        too_short = events.lengths_s < self.min_duration_s - EPSILON_S
+        events = replace(events, tentative=events.tentative | too_short)
+        return events.in_order(), as_pairs(unannotated)
+
+    def _placed(self, rows: LabelRows, duration_s: float, warn: Warn) -> LabelRows:
+        """The rows that cover some time, each with a kind."""
+        rows = rows.take(rows.labelled & ~are_marks(rows))
+        labels = rows.labels
+        if (has_no_text := labels.kinds == "").any():
+            kind = np.array(normal_name(self.kind), object)
+            labels = replace(labels, kinds=np.where(has_no_text, kind, labels.kinds))
+        onsets, offsets = labels.spans.T
+        runs_over = (offsets > duration_s) & (onsets < duration_s)
+        if runs_over.any():  # People mark "from here on" with any late time.
+            offsets = np.where(runs_over & (labels.kinds == UNANNOTATED), duration_s, offsets)
+            labels = replace(labels, spans=np.column_stack([onsets, offsets]))
+        if misplaced := labels.first_misplaced(duration_s):
+            index, problem = misplaced
+            raise SomasoundError(f"{rows.place(index)}: {problem}")
+        if (is_point := onsets == offsets).any():
+            warn(
+                f"{rows.place(is_point.argmax())}: left out {is_point.sum()} point label(s), as an"
+                " event needs a length"
+            )
+        return replace(rows, labels=labels).take(~is_point)
+
+
+def heard_from_neighbours(events: Mapping[int, Labels], duration_s: float) -> dict[int, Spans]:
+    """For each channel, when it may hold a sound that is labelled on another channel only.
+
+    Some tasks log a sound on its strongest channel alone. Taken as background, its copies would
+    teach a model to miss the very sounds that it is for.
+    """
+    heard: dict[int, list[Spans]] = {channel: [as_spans([])] for channel in events}
+    tasks = {
+        channel: {TASK_OF_KIND[kind].name for kind in set(labels.kinds) if kind in TASK_OF_KIND}
+        for channel, labels in events.items()
+    }
+    for kind, task in TASK_OF_KIND.items():
+        listening = [
+            channel for channel in events if task.name in tasks[channel] or not tasks[channel]
         ]
-        return tuple(sorted(events)), tuple((start, end) for start, end in unannotated.tolist())
-
-    def _placed(
-        self, rows: Sequence[LabelRow], duration_s: float, warn: Warn
-    ) -> list[tuple[Label, str]]:
-        placed, points = [], []
-        for row in rows:
-            place, label = row.place, row.label
-            if label is None or is_mark(label.kind):
-                continue
-            label = label if label.kind else label._replace(kind=normal_name(self.kind))
-            if label.kind == UNANNOTATED and 0 <= label.onset_s < duration_s:
-                label = label._replace(offset_s=min(label.offset_s, duration_s))  # "to the end"
-            if problem := misplaced(label, duration_s):
-                raise SomasoundError(f"{place}: {problem}")
-            if label.onset_s == label.offset_s:
-                points.append(place)
-            else:
-                placed.append((label, place))
-        if points:
-            warn(f"{points[0]}: left out {len(points)} point label(s), as an event needs a length")
-        return placed
+        if task.repeats != "strongest" or len(listening) < 2:
+            continue
+        widened = {
+            channel: events[channel].spans[events[channel].kinds == kind]
+            + [-_ECHO_MARGIN_S, _ECHO_MARGIN_S]
+            for channel in listening
+        }
+        for channel in listening:
+            heard[channel] += [spans for other, spans in widened.items() if other != channel]
+    return {
+        channel: without(np.vstack(parts), events[channel].spans, duration_s).round(6)
+        for channel, parts in heard.items()
+    }
 
 
-def _joined(events: list[Label], gap_s: float) -> list[Label]:
-    return [
-        Label(onset_s, offset_s, *sort)
-        for sort in {(label.kind, label.tentative) for label in events}
-        for onset_s, offset_s in merged(
-            [label[:2] for label in events if label[2:] == sort], gap_s
-        ).tolist()
-    ]
+def as_pairs(spans: Spans) -> tuple[tuple[float, float], ...]:
+    return tuple(zip(*spans.T.tolist(), strict=True))
+
+
+def _joined(events: Labels, gap_s: float) -> Labels:
+    parts = []
+    for tentative in (False, True):
+        alike = events.take(events.tentative == tentative)
+        for kind, which in groups(alike.kinds).items():
+            spans = merged(alike.spans[which], gap_s)
+            parts.append(Labels.of_kind(kind, spans, tentative=tentative))
+    return Labels.joined(parts)

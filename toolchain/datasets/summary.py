@@ -5,11 +5,13 @@ import filecmp
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from edge_runtime.spans import total_s
 from toolchain.datasets.importing import UNKNOWN_PERSON
+from toolchain.datasets.labels import Labels
 from toolchain.datasets.manifest import Entry
 from toolchain.page import Block, Table
 from toolchain.scoring.events import share
@@ -20,12 +22,12 @@ _PROBE_BYTES = 2**16
 
 
 def summarise(entries: Sequence[Entry]) -> dict[str, Any]:
-    labels = [label for entry in entries for label in entry.events]
+    labels = [Labels.of(entry.events) for entry in entries]
     return {
         **_totals(entries),
-        "tentative": sum(label.tentative for label in labels),
+        "tentative": sum(int(each.tentative.sum()) for each in labels),
         "unannotated_hours": sum(total_s(entry.unannotated_spans) for entry in entries) / 3600,
-        "kinds": Counter(label.kind for label in labels if not label.tentative),
+        "kinds": Counter(chain.from_iterable(each.kinds[~each.tentative] for each in labels)),
         "clip_labels": Counter(entry.clip_label for entry in entries if entry.clip_label),
         "splits": {
             split: _totals(part)
@@ -66,19 +68,23 @@ def suspicions(entries: Sequence[Entry]) -> Iterator[str]:
             )
     elif not any(entry.split for entry in entries):
         yield "too few people to split, so no score on this data set is from unheard people"
-    for adjective, odd in (
+    labels = [Labels.of(entry.events) for entry in entries]
+    for adjective, is_odd in (
         (f"under {_SHORT_S * 1000:g} ms", lambda length: length < _SHORT_S),
         (f"over {_LONG_S:g} s", lambda length: length > _LONG_S),
     ):
         found = [
-            f"{entry.audio.name} at {label.onset_s:g} s"
-            for entry in entries
-            for label in entry.events
-            if odd(label.offset_s - label.onset_s)
+            (entry, odd)
+            for entry, each in zip(entries, labels, strict=True)
+            if (odd := each.take(is_odd(each.lengths_s)))
         ]
         if found:
-            yield f"{len(found)} label(s) last {adjective}, first in {found[0]}"
-    kinds = Counter(label.kind for entry in entries for label in entry.events)
+            entry, first = found[0]
+            yield (
+                f"{sum(len(odd) for _, odd in found)} label(s) last {adjective}, first in"
+                f" {entry.audio.name} at {first[0].onset_s:g} s"
+            )
+    kinds = Counter(chain.from_iterable(each.kinds for each in labels))
     common = [kind for kind, _ in kinds.most_common(20)]
     for kind in [kind for kind, count in kinds.items() if count <= _RARE_KIND_COUNT][:100]:
         commoner = [other for other in common if kinds[other] > kinds[kind]]
@@ -97,7 +103,7 @@ def _totals(entries: Sequence[Entry]) -> dict[str, Any]:
         "people": len({entry.person for entry in entries}),
         "recordings": len({entry.audio for entry in entries}),
         "channels": len(entries),
-        "events": sum(not label.tentative for entry in entries for label in entry.events),
+        "events": sum(int((~Labels.of(entry.events).tentative).sum()) for entry in entries),
         "event_ratio": share(sum(total_s(entry.spans()) for entry in entries), annotated_s),
     }
 

@@ -1,26 +1,40 @@
-"""Text tables as label editors, spreadsheets and people save them."""
+"""Tables as label editors, spreadsheets and people save them: text, or a workbook's sheets."""
 
 import csv
 import io
+import logging
 import math
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
-
-import charset_normalizer
+from typing import TYPE_CHECKING, NamedTuple
 
 from edge_runtime.errors import SomasoundError
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
 MAX_BYTES = 64 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".ods"}
+HEADER_WITHIN_ROWS = 200
+_MAX_UNPACKED_BYTES = 4 * MAX_BYTES
 _SEPARATORS = "\t;|,"  # by priority: a comma may also be a decimal mark
-_SAMPLED_LINES = 200
-_COMMENT = re.compile(r"#( |#|$)")  # "#1.wav" is a file, and "#" may head a column.
+_COMMENT = re.compile(r"^#(?:[ #].*)?$", re.MULTILINE)  # "#1.wav" is a file; "#" may head a column.
 _NOT_A_LETTER = re.compile(r"[\W_]")
 _GROUPED = re.compile(r"\d{1,3}([.,\s])\d{3}(?!\1)[.,]\d+")
+_CLOCK_TIME = re.compile(r"(?:0 days )?(?:(\d{1,3}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)")
 _NOT_GIVEN = {"nan", "n/a", "#n/a", "na", "null", "-"}
+
+logging.getLogger("bs4.dammit").disabled = True  # It takes an empty file for a damaged one.
+
+
+class Table(NamedTuple):
+    place: str  # for messages; a row's number follows it
+    rows: Iterator[tuple[int, list[str]]]  # the number and cells of each row that holds anything
+    sheet: str = ""
 
 
 class Row(NamedTuple):
@@ -33,29 +47,36 @@ class Record(NamedTuple):
     fields: dict[str, str]  # by our own column names; blank cells are left out
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows that hold anything, with their cells trimmed."""
+def check_size(path: Path) -> None:
     if path.stat().st_size > MAX_BYTES:
-        raise SomasoundError(f"{path}: a table may be {MAX_BYTES >> 20} MiB at most; split it")
-    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+        raise SomasoundError(f"{path}: it may be {MAX_BYTES >> 20} MiB at most; split it")
+
+
+def read_text(path: Path) -> str:
+    """In the encoding that a byte-order mark names, or else UTF-8, or else Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    check_size(path)
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise SomasoundError(f"{path}: not a text table; save it as CSV or tab-separated text")
-    lines = ["" if _COMMENT.match(line) else line for line in io.StringIO(text, newline=None)]
-    separator = _separator(lines)
-    # Tabbed label files hold free text, where a lone quote must not swallow the next lines.
-    loose_quotes = separator == "\t" and any(line.count('"') % 2 for line in lines)
-    reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=True, quotechar=None if loose_quotes else '"'
-    )
-    name = str(path)
-    try:
-        return [
-            Row(f"{name}, line {reader.line_num}", list(map(str.strip, cells)))
-            for cells in reader
-            if cells and "".join(cells).strip()
-        ]
-    except csv.Error as error:
-        raise SomasoundError(f"{path}, line {reader.line_num}: {error}") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_tables(path: Path) -> list[Table]:
+    """One for a text file, and one for each visible sheet of a workbook."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _sheets(path)
+    return [Table(f"{path}, line ", _text_rows(path))]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """All the rows of a small table, with their cells trimmed."""
+    return [
+        Row(f"{table.place}{line}", [cell.strip() for cell in cells])
+        for table in read_tables(path)
+        for line, cells in table.rows
+    ]
 
 
 def records_under_header(
@@ -63,26 +84,37 @@ def records_under_header(
 ) -> list[Record] | None:
     """The rows below the first that names the `required` columns; None if no row does.
 
-    `columns` lists the spellings of each, best first, in lower case with only letters and digits.
-    Either column will do for a requirement such as `end|duration`.
+    `columns` lists the spellings of each, best first, as `plain_heading` gives them.
     """
-    first = {name for column in required[0].split("|") for name in columns[column]}
-    for index, header in enumerate(rows[:_SAMPLED_LINES]):
-        names = [_NOT_A_LETTER.sub("", cell).casefold() for cell in header.cells]
-        if first.isdisjoint(names):
-            continue
-        found = {
-            column: places[0]
-            for column, spellings in columns.items()
-            if (places := [names.index(name) for name in spellings if name in names])
-        }
-        if all(found.keys() & either.split("|") for either in required):
+    for index, header in enumerate(rows[:HEADER_WITHIN_ROWS]):
+        found = find_columns(header.cells, columns)
+        if found.keys() >= set(required):
             return [
-                _record(row, found, len(names))
+                _record(row, found, len(header.cells))
                 for row in rows[index + 1 :]
                 if row.cells != header.cells
             ]
     return None
+
+
+def find_columns(header: list[str], columns: Mapping[str, Collection[str]]) -> dict[str, int]:
+    headings = [plain_heading(cell) for cell in header]
+    found = {}
+    for column, spellings in columns.items():
+        if heading := next(filter(set(headings).__contains__, spellings), None):
+            found[column] = headings.index(heading)
+    return found
+
+
+def plain_heading(cell: str) -> str:
+    """`Begin Time (s)` is `begintimes`."""
+    return _NOT_A_LETTER.sub("", cell).casefold()
+
+
+def given(cell: str) -> str:
+    """The cell's text, which is empty if it only says that there is none."""
+    text = cell.strip()
+    return "" if text.lower() in _NOT_GIVEN else text
 
 
 def number(text: str) -> float | None:
@@ -96,23 +128,103 @@ def number(text: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def seconds(text: str) -> float | None:
+    """Of `1.5`, `1.5 s`, `0:01.5` or `00:00:01.500`."""
+    if ":" in text and (clock := _CLOCK_TIME.fullmatch(text)):
+        hours, minutes, rest = clock.groups("0")
+        return 3600 * int(hours) + 60 * int(minutes) + float(rest.replace(",", "."))
+    return number(text.removesuffix("s"))
+
+
+def too_many_cells(place: str) -> SomasoundError:
+    return SomasoundError(
+        f"{place}: more cells than the header has; give every column a heading, and with"
+        " decimal commas, separate columns by semicolons or tabs"
+    )
+
+
 def _record(row: Row, columns: Mapping[str, int], width: int) -> Record:
     if any(row.cells[width:]):
-        raise SomasoundError(
-            f"{row.place}: more cells than the header has; with decimal commas,"
-            " separate columns by semicolons or tabs"
-        )
+        raise too_many_cells(row.place)
     cells = {name: row.cells[index] for name, index in columns.items() if index < len(row.cells)}
-    given = {name: cell for name, cell in cells.items() if cell and cell.lower() not in _NOT_GIVEN}
-    return Record(row.place, given)
+    return Record(row.place, {name: cell for name, cell in cells.items() if given(cell)})
+
+
+def _text_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    text = read_text(path)
+    if "#" in text:
+        text = _without_comments(text)
+    # `StringIO` would take four bytes for each letter.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    has_quotes = '"' in text
+    del text
+    separator = _separator(list(islice(lines, HEADER_WITHIN_ROWS)))
+    lines.seek(0)
+    # Tabbed label files hold free text, where a lone quote must not swallow the next lines.
+    loose_quotes = separator == "\t" and has_quotes and any(line.count('"') % 2 for line in lines)
+    lines.seek(0)
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, quotechar=None if loose_quotes else '"'
+    )
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise SomasoundError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _without_comments(text: str) -> str:
+    """Their lines stay, empty. A header that was saved as a comment, as NumPy does, is kept."""
+    if top := re.match(r"((?:#.*\n)*)# ([^\d\n]+)\n([^#\n].*)", text):
+        above, header, first_row = top.groups()
+        separator = _separator([first_row])
+        if header.count(separator) == first_row.count(separator):
+            text = above + text[top.start(2) :]
+    return _COMMENT.sub("", text)
 
 
 def _separator(lines: list[str]) -> str:
     """The first separator that at least half the lines have. A title may hold any other."""
-    filled = [line for line in lines[:_SAMPLED_LINES] if line.strip()]
-    unquoted = (re.sub(r'"[^"]*"', "", line) for line in filled)
+    unquoted = (re.sub(r'"[^"]*"', "", line) for line in lines if line.strip())
     counts = Counter(mark for line in unquoted for mark in _SEPARATORS if mark in line)
     for mark in _SEPARATORS:
         if counts[mark] and 2 * counts[mark] >= max(counts.values()):
             return mark
     return " "
+
+
+def _sheets(path: Path) -> list[Table]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    check_size(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked_bytes = sum(member.file_size for member in archive.infolist())
+        if unpacked_bytes > _MAX_UNPACKED_BYTES:
+            raise SomasoundError(
+                f"{path}: a workbook may unpack to {_MAX_UNPACKED_BYTES >> 20} MiB at most;"
+                " save it as CSV"
+            )
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheets = {
+                sheet.name: workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                for sheet in workbook.sheets_metadata
+                if sheet.visible == SheetVisibleEnum.Visible
+                and sheet.typ == SheetTypeEnum.WorkSheet
+            }
+    except (zipfile.BadZipFile, CalamineError) as error:
+        raise SomasoundError(
+            f"{path}: corrupt, locked, or not a workbook ({error}); save it again, or as CSV"
+        ) from error
+    return [
+        Table(f"{path}, sheet {name!r}, row ", _sheet_rows(sheet), name)
+        for name, sheet in sheets.items()
+    ]
+
+
+def _sheet_rows(sheet: "CalamineSheet") -> Iterator[tuple[int, list[str]]]:
+    for line, row in enumerate(sheet.to_python(skip_empty_area=False), 1):
+        cells = [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]
+        if "".join(cells).strip() and not _COMMENT.match(cells[0].rstrip("#")):
+            yield line, cells

@@ -13,7 +13,7 @@ from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
 from toolchain.datasets.importing import rows_by_channel
 from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS, label_kinds, target_kinds
-from toolchain.datasets.label_files import LabelRow
+from toolchain.datasets.label_rows import LabelRows
 from toolchain.datasets.manifest import Entry, by_file
 from toolchain.datasets.matching import RecordingIndex, Warn, find_labels
 from toolchain.datasets.rules import LabelRules
@@ -108,7 +108,7 @@ def _detections(source: Path, entries: Sequence[Entry], warn: Warn) -> list[Entr
         raise SomasoundError(
             f"{source}: none of its labels is for these recordings, such as {entries[0].audio.name}"
         )
-    rows: dict[tuple[Path, int], list[LabelRow]] = {}
+    rows: dict[tuple[Path, int], LabelRows] = {}
     files = by_file(entries)
     for same_file in files:
         audio, only = same_file[0].audio, same_file[0].channel if len(same_file) == 1 else None

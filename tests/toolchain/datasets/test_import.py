@@ -78,6 +78,51 @@ SAME_LABELS = {
     ),
     "dcase": ("all.tsv", "filename\tonset\toffset\tevent_label\n" + each_line("a.wav\t{}\t{}\t{}")),
     "dcase without a header": ("meta.txt", each_line("audio\\A.WAV\t{}\t{}\t{}")),
+    **{
+        f"kinds under {heading}": ("a.csv", f"start,end,{heading}\n" + each_line("{},{},{}"))
+        for heading in ("Common Name", "labels", "Call Type", "Tags", "Behavior", "Was war es")
+    },
+    "an empty class column first": (
+        "a.csv",
+        "start,end,Annotation,rater,Tags\n" + each_line("{},{},,ann,{}"),
+    ),
+    "a class by number and by name": (
+        "a.csv",
+        "start,end,class,category\n" + each_line("{},{},{n},{}"),
+    ),
+    "markers": (
+        "a.csv",
+        "Name\tStart\tDuration\tTime Format\tType\tDescription\n"
+        "bowel\t0:00.500\t0:00.250\tdecimal\tCue\t\nbowel?\t0:01.250\t0:00.250\tdecimal\tCue\t\n"
+        "speech\t0:02.000\t0:00.500\tdecimal\tCue\t\nignore\t0:03.000\t0:01.000\tdecimal\tCue\t\n",
+    ),
+    "a name beside the type": ("a.csv", "name,start,end,type\n" + each_line("e{n},{},{},{}")),
+    "a pandas index": ("a.csv", ",t0,t1,label\n" + each_line("{n},{},{},{}")),
+    "a pandas index, saved twice": (
+        "a.csv",
+        ",Unnamed: 0,t0,t1,label\n" + each_line("{n},{n},{},{},{}"),
+    ),
+    "pandas without headings": ("a.csv", ",0,1,2\n" + each_line("{n},{},{},{}")),
+    "another language": ("a.csv", "Nr;Beginn;Ende;Art\n" + each_line("{n};{};{};{}")),
+    "a header as a comment": ("a.txt", "# by ann\n# label end start\n" + each_line("{2} {1} {0}")),
+    "a row of units": ("a.csv", "start,end,label\n(s),(s),\n" + each_line("{},{},{}")),
+    "a score after the text": ("a.txt", each_line("{}\t{}\t{}\t0.9")),
+    "elan": ("a.txt", each_line("default\t\t00:00:0{0}\t{0}\t00:00:0{1}\t{1}\t{2}")),
+    "elan in milliseconds": (
+        "a.txt",
+        '"#file:///C:/a.wav -- offset: 0, duration: 00:00:04.000"\n\n'
+        "bowel\tann\t500\t750\t250\t\nbowel\tann\t1250\t1500\t250\t?\n"
+        "rest\tann\t2000\t2500\t500\tspeech\nrest\tann\t3000\t4000\t1000\tignore\n",
+    ),
+    "elan with a column for each tier": (
+        "all.txt",
+        "Begin Time - msec\tEnd Time - msec\tgut\tspeech\tFile\n500\t750\tbowel\t\ta.eaf\n"
+        "1250\t1500\tbowel?\t\ta.eaf\n2000\t2500\t\tx\ta.eaf\n3000\t4000\tignore\t\ta.eaf\n",
+    ),
+    "file names under any heading": (
+        "all.csv",
+        "Aufnahme,start,end,label\n" + each_line("a.flac,{},{},{}"),
+    ),
     "replay": (
         "events.csv",
         "file,channel,kind,onset_s,offset_s,score\n" + each_line("old/a.wav,1,{2},{0},{1},0.9"),
@@ -109,8 +154,15 @@ def test_labels_as_people_save_them_give_the_same_data_set(tmp_path, variant):
         ("start,end,label\n0,5,0,75,bowel\n", "more cells than the header"),
         ("1\t2\tbowel ch2\n", "channel 2, but a.wav has 1"),
         ("1\t2\tbowel ch0\n", "channels count from 1"),
-        ("Nr;Beginn;Ende\n1;1,5;2,5\n", "line 2: three numbers"),
-        ("start_sample,end_sample\n1,2\n", "line 1: no telling what 'end_sample' measures"),
+        ("Pegel;Beginn;Ende\n1;1,5;2,5\n", "line 1: .* 'Pegel', 'Beginn', 'Ende' are the start"),
+        ("1;1,5;2,5\n", "line 1: three numbers"),
+        ("0,1.5,2,bowel\n1,3.5,4,cough\n", "line 1: three numbers"),
+        ("start,end,Art\n1,2,Husten\n", "line 1: no telling whether 'Art' gives the kind"),
+        ("start,end,notes\n1,2,loud\n2,3,cough\n", "whether 'notes' gives the kind"),
+        ("start,end,bowel,cough\n1,2,1,0\n2,3,0,1\n", "whether 'bowel' or 'cough' gives"),
+        ("start,end,type,tags\n1,2,bowel,cough\n", "whether 'type' or 'tags' gives"),
+        ("start,end,type,name\n1,2,SB,ann\n2,3,MB,ann\n", "whether 'type' or 'name' gives"),
+        ("start_sample,end_sample\n1,2\n", "line 1: no telling what 'start_sample' measures"),
         ("Beginn;Dauer (min)\n1;2\n", "line 1: no telling what"),
         ("start_ms;end_ms\n1.250;1.500\n", "1.250 ms may have decimals or thousands"),
         ("just some notes\n", "found no labels"),

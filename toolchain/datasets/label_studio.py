@@ -1,0 +1,114 @@
+"""Label Studio's exports JSON and JSON-MIN. A model's predictions in them are not labels."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from edge_runtime.errors import SomasoundError, describe_invalid
+from toolchain.datasets.columns import is_file_name
+from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
+from toolchain.datasets.tables import read_text
+
+_UPLOAD = re.compile(r"^.*upload/\d+/[0-9a-f]{8}-")  # What it puts before an uploaded file's name.
+
+
+class _Region(BaseModel):
+    start: FiniteFloat
+    end: FiniteFloat
+    labels: list[str] = []
+    channel: int | None = 0  # It counts from 0, and says 0 of a region over all channels too.
+
+
+def is_label_studio(path: Path) -> bool:
+    """A folder may hold other JSON, such as a manifest or a recorder's settings."""
+    try:
+        return bool(_tasks(path))
+    except SomasoundError:
+        return False
+
+
+def read_label_studio(path: Path, _column: str | None = None) -> LabelRows:
+    if not (tasks := _tasks(path)):
+        raise SomasoundError(
+            f"{path}: not Label Studio's export of audio tasks; export the project as JSON"
+        )
+    opinions: dict[str, list[list[_Region]]] = defaultdict(list)
+    for file, task in tasks:
+        try:
+            opinions[file] += _annotations(task)
+        except ValidationError as error:
+            raise SomasoundError(f"{path}, {file}: {describe_invalid(error):.200}") from error
+        except (TypeError, AttributeError) as error:
+            raise SomasoundError(f"{path}, {file}: not an annotation; export it again") from error
+    return LabelRows.of(
+        row
+        for file, each in opinions.items()
+        if each
+        for row in _rows(f"{path}, {file}", file, each)
+    )
+
+
+def _tasks(path: Path) -> list[tuple[str, dict[str, Any]]]:
+    """Those that name a recording, each with that name."""
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise SomasoundError(f"{path}: not JSON ({error}); export it again") from error
+    tasks = []
+    for task in content if isinstance(content, list) else [content]:
+        if isinstance(task, dict) and task.keys() & {"annotations", "annotation_id", "annotator"}:
+            data = task.get("data")
+            values = (data if isinstance(data, dict) else task).values()
+            names = (_file_name(value) for value in values if isinstance(value, str))
+            if file := next(filter(is_file_name, names), None):
+                tasks.append((file, task))
+    return tasks
+
+
+def _file_name(address: str) -> str:
+    if "/" not in address or "[" in address:
+        return address
+    parts = urlsplit(address)
+    local_file = parse_qs(parts.query).get("d")
+    return local_file[0] if local_file else _UPLOAD.sub("", unquote(parts.path))
+
+
+def _annotations(task: dict[str, Any]) -> list[list[_Region]]:
+    """The regions of each annotation. There are none if the task was skipped or never opened."""
+    if "annotations" not in task:  # JSON-MIN
+        values = [value for each in task.values() if isinstance(each, list) for value in each]
+        return [_regions(values)] if task.get("annotation_id", True) else []
+    done = [each for each in task["annotations"] if not each.get("was_cancelled")]
+    done = [each for each in done if each.get("ground_truth")] or done
+    return [_regions([result.get("value") for result in each.get("result", [])]) for each in done]
+
+
+def _regions(values: list[Any]) -> list[_Region]:
+    timed = [_Region(**value) for value in values if isinstance(value, dict) and "start" in value]
+    # A comment or a rating on a region comes as a second region with the same times.
+    labelled = {(region.start, region.end) for region in timed if region.labels}
+    return [each for each in timed if each.labels or (each.start, each.end) not in labelled]
+
+
+def _rows(place: str, file: str, annotations: list[list[_Region]]) -> Iterator[LabelRow]:
+    regions, *others = annotations
+    if any(other != regions for other in others):
+        raise SomasoundError(
+            f"{place}: {len(annotations)} annotations that differ; keep one, or mark one as"
+            " ground truth, and export again"
+        )
+    names_channels = any(region.channel for region in regions)
+    for region in regions:
+        for text in region.labels or [""]:
+            row = LabelRow.of_text(place, file, region.start, region.end, text)
+            if names_channels and row.channel is None:
+                row = row._replace(channel=channel_number(str((region.channel or 0) + 1), place))
+            yield row
+    if not regions:
+        yield LabelRow(place, file, channel=None, label=None)

@@ -1,0 +1,83 @@
+"""Praat's TextGrid and ELAN's own document, which both keep their labels in named tiers."""
+
+from pathlib import Path
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+from edge_runtime.errors import SomasoundError
+from toolchain.datasets.kind_column import text_on_tier
+from toolchain.datasets.label_rows import LabelRow, LabelRows
+from toolchain.datasets.labels import normal_name
+from toolchain.datasets.tables import check_size, read_text
+
+_Tiers = list[tuple[str, list[tuple[float, float, str]]]]  # names, with onset, offset and text
+
+
+def read_text_grid(path: Path, tier: str | None) -> LabelRows:
+    """Praat fills the time between labels with intervals that have no text."""
+    from praatio.utilities.errors import PraatioException
+    from praatio.utilities.textgrid_io import parseTextgridStr
+
+    text = read_text(path).strip() + "\n"  # Without a last line end, praatio drops an interval.
+    try:
+        tiers = [
+            (
+                each["name"],
+                # A point has one time, which is both its start and its end.
+                [(float(times[0]), float(times[-1]), text) for *times, text in each["entries"]],
+            )
+            for each in parseTextgridStr(text)["tiers"]
+        ]
+    except (PraatioException, ValueError, LookupError, AttributeError, RecursionError) as error:
+        raise SomasoundError(
+            f"{path}: not a TextGrid ({error}); in Praat, choose Save as text file"
+        ) from error
+    return _rows(path, None, tiers, tier)
+
+
+def read_elan(path: Path, tier: str | None) -> LabelRows:
+    """Annotations that have no times of their own, such as comments on others, are left out."""
+    check_size(path)
+    try:
+        document = ElementTree.parse(path).getroot()
+        media = [each.attrib for each in document.iter("MEDIA_DESCRIPTOR")]
+        media.sort(key=lambda each: not each.get("MIME_TYPE", "").startswith("audio"))
+        sound = media[0] if media else {}
+        origin_ms = int(sound.get("TIME_ORIGIN", 0))
+        time_s = {
+            slot.attrib["TIME_SLOT_ID"]: (int(slot.attrib["TIME_VALUE"]) + origin_ms) / 1000
+            for slot in document.iterfind("TIME_ORDER/TIME_SLOT[@TIME_VALUE]")
+        }
+        tiers = [
+            (
+                each.attrib["TIER_ID"],
+                [
+                    (time_s[start], time_s[end], annotation.findtext("ANNOTATION_VALUE", ""))
+                    for annotation in each.iter("ALIGNABLE_ANNOTATION")
+                    if (start := annotation.attrib["TIME_SLOT_REF1"]) in time_s
+                    and (end := annotation.attrib["TIME_SLOT_REF2"]) in time_s
+                ],
+            )
+            for each in document.iter("TIER")
+        ]
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise SomasoundError(
+            f"{path}: not an ELAN document ({error}); save it again in ELAN"
+        ) from error
+    return _rows(path, unquote(sound.get("MEDIA_URL", "")) or None, tiers, tier)
+
+
+def _rows(path: Path, file: str | None, tiers: _Tiers, asked: str | None) -> LabelRows:
+    chosen = [tier for tier in tiers if not asked or normal_name(tier[0]) == normal_name(asked)]
+    if not chosen:
+        names = ", ".join(name for name, _ in tiers) or "none"
+        wanted = f"no tier {asked!r}, which --label-column names" if asked else "no tier"
+        raise SomasoundError(f"{path}: {wanted} (it has: {names:.200})")
+    rows = [
+        LabelRow.of_text(
+            f"{path}, tier {name!r}", file, onset_s, offset_s, text_on_tier(name, text)
+        )
+        for name, annotations in chosen
+        for onset_s, offset_s, text in annotations
+    ]
+    return LabelRows.of(rows or [LabelRow(str(path), file, channel=None, label=None)])
