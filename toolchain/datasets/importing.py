@@ -13,17 +13,17 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.people import person_in_path
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording
-from edge_runtime.spans import as_spans, merged
+from edge_runtime.spans import merged
 from toolchain.datasets import circor
 from toolchain.datasets.kaggle import is_kaggle, read_kaggle
 from toolchain.datasets.label_files import read_labels
 from toolchain.datasets.label_rows import NO_CHANNEL, LabelRow, LabelRows
-from toolchain.datasets.labels import Label
+from toolchain.datasets.labels import Label, SpanArray
 from toolchain.datasets.manifest import Entry, Split, check_entries
 from toolchain.datasets.matching import PEOPLE_TABLES, RecordingIndex, Warn, find_labels
 from toolchain.datasets.people import PeopleTable
 from toolchain.datasets.reviewed import REVIEWED, are_marks, reviewed_path, reviewers_of
-from toolchain.datasets.rules import LabelRules, as_pairs, heard_from_neighbours
+from toolchain.datasets.rules import LabelRules, heard_from_neighbours
 from toolchain.datasets.splits import split_by_person
 
 UNKNOWN_PERSON = "unknown"
@@ -233,8 +233,8 @@ def _channels(
         )
     if rows and rows.strongest_only:
         for channel, heard in heard_from_neighbours(events, duration_s).items():
-            both = np.vstack([heard, as_spans(unannotated[channel])])
-            unannotated[channel] = as_pairs(merged(both))
+            both = np.vstack([heard, unannotated[channel].spans])
+            unannotated[channel] = SpanArray(merged(both))
     entries = []
     for channel in sorted(chosen):
         fields = {

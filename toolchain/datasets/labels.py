@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ _CHANNEL = re.compile(r"(?<![a-z0-9])ch(?:annel)?[ _]?(\d{1,3})(?![a-z0-9])", re
 _TENTATIVE = re.compile(r"\?|(?<![a-z])tentative(?![a-z])")
 _REVIEWER = re.compile(r"\[by ([^\[\]]*)\]", re.IGNORECASE)
 _END_TOLERANCE_S = 0.001  # Label editors round times.
-_LABELS_AT_A_TIME = 10_000
+_ROWS_AT_A_TIME = 10_000
 
 Which = NDArray[np.bool_] | NDArray[np.intp] | slice
 
@@ -72,10 +73,42 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Labels(Sequence[Label]):
-    """Labels as arrays, which take a sixth of the memory. It reads like a tuple of `Label`."""
+class SpanArray(Sequence[Any]):
+    """It reads like a tuple of (onset, offset) pairs, in a seventh of the memory."""
 
     spans: Spans
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.take(index)
+        return next(iter(self.take(np.array([index]))))
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self.in_batches())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | SpanArray) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def take(self, which: Which) -> Self:
+        return type(self)(*(column[which] for column in vars(self).values()))
+
+    def in_batches(self) -> Iterator[list[tuple]]:
+        """As plain tuples, of which there are never millions at once."""
+        for start in range(0, len(self), _ROWS_AT_A_TIME):
+            spans, *others = vars(self.take(slice(start, start + _ROWS_AT_A_TIME))).values()
+            yield list(zip(*(column.tolist() for column in (*spans.T, *others)), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(SpanArray):
+    """It reads like a tuple of `Label`."""
+
     kinds: NDArray[np.object_]
     tentative: NDArray[np.bool_]
 
@@ -102,38 +135,12 @@ class Labels(Sequence[Label]):
             np.concatenate([part.tentative for part in parts]),
         )
 
-    def __len__(self) -> int:
-        return len(self.spans)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return self.take(index)
-        onset_s, offset_s = self.spans[index].tolist()
-        return Label(onset_s, offset_s, self.kinds[index], bool(self.tentative[index]))
-
     def __iter__(self) -> Iterator[Label]:
-        for batch in self.as_tuples():
-            yield from map(Label._make, batch)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, tuple | Labels) and tuple(self) == tuple(other)
-
-    def __hash__(self) -> int:
-        return hash(tuple(self))
+        return map(Label._make, super().__iter__())
 
     @property
     def lengths_s(self) -> np.ndarray:
         return self.spans[:, 1] - self.spans[:, 0]
-
-    def as_tuples(self) -> Iterator[list[tuple[float, float, str, bool]]]:
-        """In batches, so that millions are never objects at once."""
-        for start in range(0, len(self), _LABELS_AT_A_TIME):
-            part = self.take(slice(start, start + _LABELS_AT_A_TIME))
-            onsets, offsets = part.spans.T.tolist()
-            yield list(zip(onsets, offsets, part.kinds, part.tentative.tolist(), strict=True))
-
-    def take(self, which: Which) -> Self:
-        return type(self)(self.spans[which], self.kinds[which], self.tentative[which])
 
     def are_of(self, kinds: Collection[str]) -> NDArray[np.bool_]:
         return np.fromiter(map(frozenset(kinds).__contains__, self.kinds), bool, len(self))

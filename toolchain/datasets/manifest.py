@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal, Self
+from typing import Annotated, Any, BinaryIO, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -28,7 +28,7 @@ from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import Spans, as_spans, merged
 from toolchain.datasets.channels import ChannelRecording
 from toolchain.datasets.imported import Imported, relative
-from toolchain.datasets.labels import UNANNOTATED, Label, Labels, describe
+from toolchain.datasets.labels import UNANNOTATED, Label, Labels, SpanArray, describe
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
@@ -38,12 +38,17 @@ _CHANGED_LENGTH_S = 0.1
 Split = Literal["train", "validation", "test"]
 
 
-def _keep_arrays(events: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Label]:
-    """An import's labels stay arrays, as there may be millions. Others become a tuple."""
-    return events if isinstance(events, Labels) else tuple(validate(events))
+def _spans_of(pairs: Sequence[tuple[float, float]]) -> Spans:
+    return pairs.spans if isinstance(pairs, SpanArray) else as_spans(pairs)
 
 
-Events = Annotated[Sequence[Label], WrapValidator(_keep_arrays), PlainSerializer(tuple)]
+def _keep_arrays(spans: Any, validate: ValidatorFunctionWrapHandler) -> Sequence[Any]:
+    """What an import found stays in arrays, as there may be millions. All else becomes a tuple."""
+    return spans if isinstance(spans, SpanArray) else tuple(validate(spans))
+
+
+Item = TypeVar("Item")
+Many = Annotated[Sequence[Item], WrapValidator(_keep_arrays), PlainSerializer(tuple)]
 
 
 class Entry(BaseModel):
@@ -58,8 +63,8 @@ class Entry(BaseModel):
     group: str = ""  # such as healthy or patient
     site: str = ""
     split: Split | None = None
-    events: Events = ()
-    unannotated: tuple[tuple[FiniteFloat, FiniteFloat], ...] = ()
+    events: Many[Label] = ()
+    unannotated: Many[tuple[FiniteFloat, FiniteFloat]] = ()
     clip_label: str | None = None  # true of the whole recording, such as murmur_soft
     credit: str = ""  # creators and licence, for the card of a model trained on it
     simulated: bool = False
@@ -68,7 +73,7 @@ class Entry(BaseModel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         events = Labels.of(self.events)
-        for labels in (events, Labels.of_kind(UNANNOTATED, as_spans(self.unannotated))):
+        for labels in (events, Labels.of_kind(UNANNOTATED, _spans_of(self.unannotated))):
             if misplaced := labels.first_misplaced(self.duration_s):
                 raise ValueError(f"{self.audio.name}: {misplaced[1]}")
         if overlap := events.first_overlap():
@@ -88,7 +93,7 @@ class Entry(BaseModel):
 
     @property
     def unannotated_spans(self) -> Spans:
-        return merged(as_spans(self.unannotated))
+        return merged(_spans_of(self.unannotated))
 
     def recording(self) -> ChannelRecording:
         """This channel alone, for `EmulatedSource` or `hear`."""
@@ -162,13 +167,19 @@ def write_manifest(
 
 
 def _write_entry(entry: Entry, stream: BinaryIO) -> None:
-    """The events go a batch at a time, so their text is never in memory as a whole."""
-    fields = entry.model_dump_json(exclude_defaults=True, exclude={"events"})
+    """Its lists go a batch at a time, so their text is never in memory as a whole."""
+    lists = {
+        "events": Labels.of(entry.events),
+        "unannotated": SpanArray(_spans_of(entry.unannotated)),
+    }
+    fields = entry.model_dump_json(exclude_defaults=True, exclude=set(lists))
     stream.write(fields.removesuffix("}").encode())
-    for index, batch in enumerate(Labels.of(entry.events).as_tuples()):
-        stream.write(b"," if index else b',"events":[')
-        stream.write(to_json(batch)[1:-1])
-    stream.write(b"]}" if entry.events else b"}")
+    for name, rows in lists.items():
+        for index, batch in enumerate(rows.in_batches()):
+            stream.write(b"," if index else f',"{name}":['.encode())
+            stream.write(to_json(batch)[1:-1])
+        stream.write(b"]" if rows else b"")
+    stream.write(b"}")
 
 
 def check_destination(path: Path) -> None:

@@ -9,7 +9,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.spans import EPSILON_S, Spans, as_spans, complement, merged, overlap_s, without
 from edge_runtime.tasks import TASK_OF_KIND
 from toolchain.datasets.label_rows import LabelRow, LabelRows
-from toolchain.datasets.labels import UNANNOTATED, Labels, describe, groups, normal_name
+from toolchain.datasets.labels import UNANNOTATED, Labels, SpanArray, describe, groups, normal_name
 from toolchain.datasets.matching import Warn
 from toolchain.datasets.reviewed import are_marks, reviewed_spans
 
@@ -24,7 +24,7 @@ class LabelRules:
 
     def apply(
         self, rows: Iterable[LabelRow], duration_s: float, warn: Warn
-    ) -> tuple[Labels, tuple[tuple[float, float], ...]]:
+    ) -> tuple[Labels, SpanArray]:
         """The events and the unannotated stretches."""
         rows = LabelRows.of(rows)
         placed = self._placed(rows, duration_s, warn)
@@ -52,7 +52,7 @@ class LabelRules:
             )
         too_short = events.lengths_s < self.min_duration_s - EPSILON_S
         events = replace(events, tentative=events.tentative | too_short)
-        return events.in_order(), as_pairs(unannotated)
+        return events.in_order(), SpanArray(unannotated)
 
     def _placed(self, rows: LabelRows, duration_s: float, warn: Warn) -> LabelRows:
         """The rows that cover some time, each with a kind."""
@@ -105,10 +105,6 @@ def heard_from_neighbours(events: Mapping[int, Labels], duration_s: float) -> di
         channel: without(np.vstack(parts), events[channel].spans, duration_s).round(6)
         for channel, parts in heard.items()
     }
-
-
-def as_pairs(spans: Spans) -> tuple[tuple[float, float], ...]:
-    return tuple(zip(*spans.T.tolist(), strict=True))
 
 
 def _joined(events: Labels, gap_s: float) -> Labels:
