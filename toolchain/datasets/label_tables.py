@@ -167,7 +167,8 @@ class _Batch:
             return np.full(len(self._lines), np.nan)
         cells, in_milliseconds = self._cells(role), role in self._layout.in_milliseconds
         try:
-            times = np.array([float(cell.replace(",", ".")) for cell in cells])
+            with_points = (cell.replace(",", ".") for cell in cells)
+            times = np.fromiter(map(float, with_points if "," in "".join(cells) else cells), float)
         except ValueError:
             parse = number if in_milliseconds else seconds
             times = np.array([parse(cell.strip()) for cell in cells], float)
