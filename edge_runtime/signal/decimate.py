@@ -34,8 +34,8 @@ class AudioFormat(BaseModel):
 
 
 BELT_AUDIO = AudioFormat(rate_hz=8000, passband_hz=2200)
-# For whitened spectra, which undo its droop. Above 1.4 kHz it lets in aliases from up to 2.6 kHz.
-BODY_AUDIO = AudioFormat(rate_hz=4000, passband_hz=1400)
+# Cheap, for whitened spectra, which undo its droop. Sound of up to 2.85 kHz folds into its top.
+BODY_AUDIO = AudioFormat(rate_hz=4000, passband_hz=1150)
 
 
 class Decimator(Resampler):
