@@ -17,6 +17,8 @@ _WORDS = {
     MIN_CLIPS_FIGURE: "Clear clips needed to judge a person",
     "dead": "no signal",
     "stuck": "signal stuck",
+    "repeating": "signal repeats",
+    "lost": "records lost",
     "off_skin": "off the skin",
     "overrun": "audio lost",
     "overloaded": "belt overloaded",

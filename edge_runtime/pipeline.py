@@ -10,6 +10,7 @@ from edge_runtime import clock, i2s
 from edge_runtime.i2s import Gap, Source, Words
 from edge_runtime.log.records import Coverage, Run, mask_of
 from edge_runtime.shirt import ShirtRules
+from edge_runtime.shirt.levels import ChannelReading
 from edge_runtime.stretch import Assignment, Batch, Stretch
 
 # Work is done in ticks counted from a stretch's start, so block sizes cannot change a result.
@@ -104,6 +105,10 @@ class Pipeline:
         if stretch is None:
             return [gap] if gap else []
         return (stretch.feed(rest) if len(rest) else []) + stretch.finish()
+
+    def readings(self) -> dict[int, ChannelReading]:
+        """How each microphone of a shirt is doing now. There are none during a gap."""
+        return self._stretch.readings() if self._stretch else {}
 
     def _skip(self, gap: Gap) -> Batch:
         """Gaps of one kind are joined, so that a long pause takes few records."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,26 @@ from edge_runtime.detectors.methods import start_detector
 from edge_runtime.i2s import Floats, Words
 from edge_runtime.log.records import USABLE, Coverage, Event, mask_of
 from edge_runtime.shirt import ShirtRules, bands
+from edge_runtime.shirt.checks import ShirtChecks
 from edge_runtime.shirt.compare import Comparer
-from edge_runtime.shirt.levels import LASTING_TICKS, LevelJudge
+from edge_runtime.shirt.levels import ChannelReading
+from edge_runtime.shirt.static import StaticFinder
 from edge_runtime.signal.decimate import AudioFormat, Decimator
-from edge_runtime.signal.quality import SILENT, channel_states
-from edge_runtime.tasks import task_named
+from edge_runtime.signal.quality import (
+    SILENT,
+    STATIC,
+    TAIL_FRAMES,
+    Tick,
+    channel_states,
+    logged_state,
+    repeating_rows,
+)
+from edge_runtime.tasks import TASKS, task_named
 
-# Detectors trail by at most 11 s. With this and a partial tick, a crash loses under 15 s.
-_MIN_BATCH_FRAMES = 2 * i2s.RATE_HZ
+# Ticks are judged and reported in blocks, since a few large steps cost less than many small ones.
+# Detectors trail by at most 11 s. With one block more, a crash loses under 15 s.
+_BLOCK_TICKS = 4
+_REPEAT_SEARCH_TICKS = 2 * _BLOCK_TICKS
 _REMEMBERED_TICKS = 120
 _FAULT_EDGE_FRAMES = i2s.RATE_HZ // 20  # A fault's edge is a click, which frames smear.
 _UNWIRED = ""
@@ -31,12 +43,6 @@ Batch = list[Event | Coverage]
 class Assignment(NamedTuple):
     bundle: Bundle
     channels: tuple[int, ...]  # from 1
-
-
-class _Tick(NamedTuple):
-    start: int
-    end: int
-    states: list[str]
 
 
 class Stretch:
@@ -54,8 +60,13 @@ class Stretch:
         listeners = [(detector.audio, own) for detector, own in self._detectors]
         if rules:
             listeners.append((bands.AUDIO, (1, channels)))
-            self._bands, self._levels = bands.Bands(channels), LevelJudge(rules)
-            self._comparer = Comparer(rules, start)
+            self._checks, self._comparer = ShirtChecks(rules, channels), Comparer(rules, start)
+        self._static = StaticFinder()
+        self._rhythmic: set[int] = set()  # channels whose events may rightly keep time
+        for job in assignments:
+            task = self._tasks[job.bundle.model_id]
+            if task.judges_clips or task.name not in TASKS:
+                self._rhythmic.update(job.channels)
         # Each format is made once, for the range of channels that someone wants in it.
         self._decimators: dict[AudioFormat, tuple[Decimator, slice]] = {}
         for form in dict(listeners):
@@ -63,7 +74,9 @@ class Stretch:
             rows = slice(min(wanted) - 1, max(wanted))
             self._decimators[form] = Decimator(form, rows.stop - rows.start), rows
         self._unwired = [row for row in range(channels) if rules and row + 1 not in rules.channels]
-        self._ticks: deque[_Tick] = deque(maxlen=_REMEMBERED_TICKS)
+        self._ticks: deque[Tick] = deque(maxlen=_REMEMBERED_TICKS)
+        self._block: list[Tick] = []  # the latest ticks, not yet judged
+        self._tail: Words | None = None  # of the last tick, if the next is to be searched for it
         self._fresh: list[Event] = []  # not yet compared with the other channels
         self._checked: list[Event] = []
 
@@ -72,35 +85,58 @@ class Stretch:
         states = channel_states(words, judge_levels=bool(self._rules and self._rules.judge_levels))
         for row in self._unwired:
             states[row] = _UNWIRED
-        self._ticks.append(_Tick(self._end, self._end + len(words), states))
-        self._end += len(words)
+        tick = Tick(self._end, self._end + len(words), states)
+        self._ticks.append(tick)
+        self._block.append(tick)
+        self._end = tick.end
+        self._mark_repeats(words)
         if "clipped" in states:  # Left in, it would drown the usable sound in the same window.
             words = np.where([state == "clipped" for state in states], np.int32(0), words)
         audio = {form: each.feed(words[:, rows]) for form, (each, rows) in self._decimators.items()}
         if self._rules:
-            self._hear_shirt(self._rules, audio[bands.AUDIO], states)
+            self._checks.hold(audio[bands.AUDIO])
         self._detect(audio)
+        if len(self._block) < _BLOCK_TICKS:
+            return []
+        self._judge_block()
         analysed = min(
             (detector.analysed_samples for detector, _ in self._detectors),
             default=self._end - self._start,
         )
         until = self._start + analysed
-        return self._report(until) if until - self._reported >= _MIN_BATCH_FRAMES else []
+        return self._report(until) if until > self._reported else []
 
     def finish(self) -> Batch:
+        self._judge_block()
         self._detect({form: each.flush() for form, (each, _) in self._decimators.items()})
         for detector, _ in self._detectors:
             self._keep(detector.finish())
         return self._report(self._end)
 
-    def _hear_shirt(self, rules: ShirtRules, audio: Floats, states: list[str]) -> None:
-        power = self._bands.feed(audio)
-        self._comparer.hear(power, states)
-        faults = self._levels.feed(audio, power, states) if rules.judge_levels else {}
-        for channel, fault in faults.items():
-            for age in range(1, LASTING_TICKS + 1):
-                if self._ticks[-age].states[channel - 1] == USABLE:
-                    self._ticks[-age].states[channel - 1] = fault
+    def readings(self) -> dict[int, ChannelReading]:
+        """By channel of a shirt. They are worked out only when asked for."""
+        if not (self._rules and self._ticks):
+            return {}
+        has_judged = len(self._ticks) > len(self._block)
+        judged = self._ticks[-len(self._block) - 1] if has_judged else None
+        return self._checks.readings(self._ticks[-1], judged)
+
+    def _mark_repeats(self, words: Words) -> None:
+        """Search for a frozen buffer now and then, and in every tick while it lasts."""
+        rows = set() if self._tail is None else repeating_rows(self._tail, words)
+        for row in rows:
+            for tick in islice(reversed(self._ticks), _REPEAT_SEARCH_TICKS):
+                tick.mark(row, "repeating")
+        next_tick = (self._end - self._start) // i2s.RATE_HZ + 1
+        search_next = bool(rows) or next_tick % _REPEAT_SEARCH_TICKS == 0
+        whole = len(words) >= TAIL_FRAMES
+        self._tail = words[-TAIL_FRAMES:].copy() if search_next and whole else None
+
+    def _judge_block(self) -> None:
+        block, self._block = self._block, []
+        if self._rules and block:
+            for tick, power in zip(block, self._checks.judge(block), strict=True):
+                self._comparer.hear(power, tick.states)
 
     def _detect(self, audio: dict[AudioFormat, Floats]) -> None:
         for detector, channels in self._detectors:
@@ -122,7 +158,8 @@ class Stretch:
 
     def _unspoiled(self, events: list[Event]) -> list[Event]:
         # Digital silence in a plain recording has no edge, and must not cost it events.
-        harmless = (USABLE, _UNWIRED) if self._rules else (USABLE, SILENT)
+        # Static is known by its events, so those are dropped later.
+        harmless = (USABLE, STATIC, _UNWIRED) if self._rules else (USABLE, SILENT)
         since = min((event.start_sample for event in events), default=self._end) - i2s.RATE_HZ
         for tick in self._ticks:
             if tick.end > since and any(state not in harmless for state in tick.states):
@@ -138,9 +175,24 @@ class Stretch:
             return events
         clips = [event for event in events if self._tasks[event.model].judges_clips]
         sounds = [event for event in events if not self._tasks[event.model].judges_clips]
-        return clips + self._comparer.sift(sounds, self._tasks)
+        sounds = self._comparer.sift(sounds, self._tasks)
+        self._static.hear(sound for sound in sounds if sound.channel not in self._rhythmic)
+        return clips + sounds
 
-    def _touches(self, event: Event, tick: _Tick) -> bool:
+    def _without_static(self, events: list[Event], ticks: list[Tick]) -> list[Event]:
+        for channel, (start, end) in self._static.spans.items():
+            if spoiled := [tick for tick in ticks if start < tick.end and tick.start < end]:
+                for tick in spoiled:
+                    tick.mark(channel - 1, STATIC)
+                events = [
+                    event
+                    for event in events
+                    if event.channel != channel
+                    or not spoiled[0].start <= event.start_sample < spoiled[-1].end
+                ]
+        return events
+
+    def _touches(self, event: Event, tick: Tick) -> bool:
         edge = 0 if self._tasks[event.model].judges_clips else _FAULT_EDGE_FRAMES
         return tick.start - edge < event.end_sample and event.start_sample < tick.end + edge
 
@@ -148,12 +200,12 @@ class Stretch:
         events = self._unspoiled(self._checked) + self._sifted(self._unspoiled(self._fresh))
         self._fresh = []
         self._checked = [event for event in events if event.start_sample >= until]
-        due = [event for event in events if event.start_sample < until]
-        batch: Batch = [*sorted(due, key=lambda event: (event.start_sample, event.channel))]
         ticks = [tick for tick in self._ticks if tick.end > self._reported and tick.start < until]
+        due = self._without_static([e for e in events if e.start_sample < until], ticks)
+        batch: Batch = [*sorted(due, key=lambda event: (event.start_sample, event.channel))]
         for states, alike in groupby(ticks, key=lambda tick: tick.states):
             end = min(list(alike)[-1].end, until)
-            logged = ["dead" if state == SILENT else state for state in states]
+            logged = [logged_state(state) for state in states]
             for state in dict.fromkeys(filter(None, logged)):
                 mask = mask_of(i for i, own in enumerate(logged, 1) if own == state)
                 batch.append(Coverage(mask, state, self._reported, end))

@@ -9,12 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from edge_runtime.log.records import USABLE
+from edge_runtime.signal.quality import WORN_STATES
 from edge_runtime.spans import Cover, Seconds, Spans, contains, joined
 
 HOUR_S = 3600
-# With these faults a microphone still hears the body, so the shirt is on.
-WORN_STATES = frozenset({USABLE, "too_noisy", "clipped"})
 MIN_TOGETHER_SHARE = 0.25
 # At rest people swallow about once a minute, which almost never makes such a run by chance.
 BOUT_GAP_S, BOUT_SWALLOWS, RUN_PAUSE_S, RUN_SWALLOWS = 40, 5, 120, 20

@@ -62,6 +62,7 @@ class Rules(Table):
     reject_room_sounds: bool = True
     group_bowel_sounds: bool = True
     judge_levels: bool = True
+    judge_contact: bool = True
     off_skin_below_dbfs: float = Field(default=-88, ge=-140, le=0)
     too_noisy_above_dbfs: float = Field(default=-35, ge=-140, le=0)
 

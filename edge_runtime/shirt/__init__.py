@@ -8,5 +8,6 @@ class ShirtRules(NamedTuple):
     reject_room_sounds: bool
     group_bowel_sounds: bool
     judge_levels: bool
+    judge_contact: bool
     off_skin_below_dbfs: float
     too_noisy_above_dbfs: float

@@ -1,28 +1,24 @@
 """A coarse spectrum of every microphone, for comparing them."""
 
-from edge_runtime.i2s import Floats
-from edge_runtime.signal.decimate import BELT_AUDIO, AudioFormat
+from edge_runtime.signal.decimate import BODY_AUDIO
 from edge_runtime.signal.spectrum import Spectrum, SpectrumSpec
 
-# Every other sample of the audio that the bowel model gets anyway. What that aliases is faint,
-# and the same on each channel.
-AUDIO = BELT_AUDIO
+AUDIO = BODY_AUDIO  # The detectors want it anyway.
 SPEC = SpectrumSpec(
-    audio=AudioFormat(rate_hz=AUDIO.rate_hz // 2),
+    audio=AUDIO,
     frame_samples=64,
     hop_samples=40,
     fft_samples=64,
     bands=6,
     low_hz=100,
     high_hz=1900,
-)
+    # Every other bin will do for bands this wide, at half the cost. No model may ask for that.
+).model_copy(update={"fft_samples": 32})
 FRAME_SAMPLES = SPEC.hop_samples * SPEC.audio.factor  # I2S samples
 
 
-class Bands:
-    def __init__(self, channels: int) -> None:
-        self._spectrum = Spectrum(SPEC, channels)
+class Bands(Spectrum):
+    """Takes [channels, samples] of `AUDIO`, and gives powers as [channels, frames, bands]."""
 
-    def feed(self, audio: Floats) -> Floats:
-        """Take [channels, samples] of `AUDIO`; return powers as [channels, frames, bands]."""
-        return self._spectrum.feed(audio[:, ::2])
+    def __init__(self, channels: int) -> None:
+        super().__init__(SPEC, channels)

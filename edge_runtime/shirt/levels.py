@@ -1,72 +1,50 @@
-"""Finds microphones that are off the skin or drowned in noise, from their absolute levels."""
+"""A microphone's level and floor, against its full-scale sine."""
 
-import math
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.i2s import Floats
-from edge_runtime.log.records import USABLE
-from edge_runtime.shirt import ShirtRules
 from edge_runtime.shirt.bands import SPEC
 
-LASTING_TICKS = 3  # A swallow or a gurgle is over sooner, and a heart has beaten by then.
-_LEVEL_STRIDE, _FLOOR_STRIDE = 31, 4
-_UNIT_POWER_DBFS = float(SPEC.level_dbfs(np.ones(1)))
-# Skin carries the heartbeat and movement, which air does not. So a loose microphone is far
-# quieter than the worn ones even while it hears the room.
-_LOOSE_UNDER_OTHERS_DB, _LOOSE_ABOVE_LIMIT_DB = 18, 18
-_FLOOR_QUANTILE = 0.2
+_FLOOR_STRIDE, _FLOOR_QUANTILE = 4, 0.2
+_GLANCE_STRIDE = 16
+_UNIT_BAND_POWER_DBFS = float(SPEC.level_dbfs(np.ones(1)))
+
+
+class ChannelReading(NamedTuple):
+    """How one microphone is doing now."""
+
+    level_dbfs: float  # in the last second
+    floor_dbfs: float
+    on_skin: bool | None  # None before the first verdict, and where contact is not judged
+    state: str  # `USABLE`, or one of `CHANNEL_FAULTS`
 
 
 def level_dbfs(audio: Floats) -> list[float]:
-    """Each channel's level without its offset, against the microphone's full-scale sine."""
-    samples = audio[:, ::_LEVEL_STRIDE] - audio[:, :1]  # Small numbers keep the sums exact enough.
-    count, sums, squares = samples.shape[1], samples.sum(axis=1), np.vecdot(samples, samples)
-    return [
-        _decibels((square - total**2 / count) / count * 2 * i2s.HEADROOM**2)
-        for total, square in zip(sums.tolist(), squares.tolist(), strict=True)
-    ]
+    """Each channel's level without its offset."""
+    centred = audio - audio.sum(axis=1, keepdims=True) / audio.shape[1]
+    return mean_square_dbfs(np.vecdot(centred, centred) / audio.shape[1]).tolist()
+
+
+def mean_square_dbfs(mean_square: np.ndarray) -> np.ndarray:
+    return _decibels(mean_square * (2 * i2s.HEADROOM**2))
 
 
 def floor_dbfs(power: Floats) -> list[float]:
-    """The level above 100 Hz that each channel hardly ever falls under."""
-    ranked = power[:, ::_FLOOR_STRIDE].sum(axis=2)
+    """The level, in the bands given, that each channel hardly ever falls under."""
+    ranked = power[:, ::_FLOOR_STRIDE] @ np.ones(power.shape[2], np.float32)
     ranked.sort(axis=1)
     floors = ranked[:, int(ranked.shape[1] * _FLOOR_QUANTILE)]
-    return [_decibels(floor) + _UNIT_POWER_DBFS for floor in floors.tolist()]
+    return (_decibels(floors) + _UNIT_BAND_POWER_DBFS).tolist()
 
 
-def _decibels(power: float) -> float:
-    return 10 * math.log10(max(power, 1e-15))
+def may_have_floor_over(limit_dbfs: float, power: Floats) -> bool:
+    """A quick look at some seconds: such a floor would be in most frames of one of them."""
+    sampled = power[:, ::_GLANCE_STRIDE].sum(axis=2)
+    return np.count_nonzero(sampled > 10 ** ((limit_dbfs - _UNIT_BAND_POWER_DBFS) / 10)) > 1
 
 
-class LevelJudge:
-    def __init__(self, rules: ShirtRules) -> None:
-        self._rules = rules
-        self._streaks = dict.fromkeys(rules.channels, (USABLE, 0))
-
-    def feed(self, audio: Floats, power: Floats, states: list[str]) -> dict[int, str]:
-        """Take one tick. Return the channels whose fault has lasted for `LASTING_TICKS`."""
-        if not power.shape[1]:
-            return {}
-        rules, levels, floors = self._rules, level_dbfs(audio), floor_dbfs(power)
-        working = [
-            levels[channel - 1] for channel in rules.channels if states[channel - 1] == USABLE
-        ]
-        quiet_dbfs = rules.off_skin_below_dbfs
-        if len(working) > 2:
-            loose_dbfs = median(working) - _LOOSE_UNDER_OTHERS_DB
-            quiet_dbfs = max(quiet_dbfs, min(loose_dbfs, quiet_dbfs + _LOOSE_ABOVE_LIMIT_DB))
-        for channel, (before, ticks) in self._streaks.items():
-            if floors[channel - 1] > rules.too_noisy_above_dbfs:
-                state = "too_noisy"
-            else:
-                state = "off_skin" if levels[channel - 1] < quiet_dbfs else USABLE
-            self._streaks[channel] = (state, ticks + 1 if state == before else 1)
-        return {
-            channel: state
-            for channel, (state, ticks) in self._streaks.items()
-            if state != USABLE and ticks >= LASTING_TICKS
-        }
+def _decibels(power: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(power + 1e-15)

@@ -1,15 +1,22 @@
 import numpy as np
 import pytest
+from pytest import approx
 
-from edge_runtime.config import parse_config
+from edge_runtime.config import load_config, parse_config
 from edge_runtime.log.records import Event, channels_in
-from edge_runtime.pipeline import listen
+from edge_runtime.pipeline import Pipeline, listen
+from edge_runtime.shirt.static import StaticFinder
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import ArrayRecording
-from tests.edge_runtime.belt.rig import AUDIO_HZ, RATE, add_burst, background, timeline
+from tests.edge_runtime.belt.rig import AUDIO_HZ, RATE, add_burst, background, timeline, words_of
+from toolchain.simulate import room
+from toolchain.simulate.interference import Interference, read_clip
+from toolchain.simulate.shapes import gain, rms
+from toolchain.simulate.shirt import in_air, shirt_scene
 
 FOUR_MICS = "[channels]\n" + "".join(f'{n} = {{ site = "abdomen" }}\n' for n in range(1, 5))
+BODY_HZ = 4000
 ONSETS_S = [1.5, 4.5, 6.5, 10.5]
 
 
@@ -62,18 +69,134 @@ def test_a_shirt_that_lies_in_a_quiet_room_is_off_the_skin():
     assert [timeline(records, channel) for channel in (1, 4)] == [[("off_skin", 0, 5)]] * 2
 
 
-@pytest.mark.parametrize(("rms", "state"), [(0.15, "too_noisy"), (3, "clipped")])
-def test_lasting_loud_noise_is_unusable(audio, rms, state):
-    noise = rms * np.random.default_rng(0).standard_normal(4 * AUDIO_HZ)
+def shares_worn(audio, config):
+    """Of each channel, through the microphone's own noise and roll-off."""
+    source = EmulatedSource(ArrayRecording(audio, BODY_HZ), Emulation(True, self_noise=True))
+    batches = listen(source, [], load_config(config).shirt_rules)
+    records = [record for batch in batches for record in batch]
+    return [
+        sum(end - start for state, start, end in timeline(records, channel) if state == "usable")
+        / (len(audio) / BODY_HZ)
+        for channel in range(1, audio.shape[1] + 1)
+    ]
+
+
+def worn_shirt(rng, config, duration_s):
+    sites = load_config(config).sites
+    return shirt_scene(rng, sites, duration_s, BODY_HZ, Interference(), room_share=0.5).audio
+
+
+@pytest.mark.parametrize("config", ["two-mics", "full-shirt"])
+@pytest.mark.parametrize(
+    ("floor", "sound"),
+    [
+        ({"floor_db_spl": 35, "shared_floor": False}, None),
+        ({"floor_db_spl": 45, "shared_floor": False}, room.babble),
+        ({"floor_db_spl": 75}, None),
+        ({"floor_db_spl": 55, "slope_db": -7}, room.clatter),
+        ({"floor_db_spl": 45}, room.thumps),
+    ],
+)
+def test_a_shirt_counts_as_worn_until_it_is_put_on_a_table(config, floor, sound):
+    rng = np.random.default_rng(3)
+    worn = worn_shirt(rng, config, 8)
+    noise = sound and sound(rng, 16 * BODY_HZ, BODY_HZ)
+    table = in_air(rng, worn.shape[1], 16, BODY_HZ, sound=noise, **floor)
+    assert shares_worn(np.vstack([worn, table]), config) == approx([1 / 3] * worn.shape[1])
+
+
+@pytest.mark.parametrize("loose", [[4], [3, 4, 5, 6, 7]])
+def test_loose_microphones_are_told_from_snug_ones_in_a_room_with_talk(loose):
+    rng = np.random.default_rng(4)
+    talk = room.babble(rng, 12 * BODY_HZ, BODY_HZ)
+    air = in_air(rng, 8, 12, BODY_HZ, floor_db_spl=45, slope_db=-7, sound=talk)
+    audio = worn_shirt(rng, "full-shirt", 12) + air
+    audio[:, loose] = air[:, loose]
+    assert shares_worn(audio, "full-shirt") == [row not in loose for row in range(8)]
+
+
+@pytest.mark.parametrize("folder", ["bowel-listened", "bowel-stethoscope", "neck", "adult-valves"])
+@pytest.mark.parametrize("level_db", [-55, -25])
+def test_real_bodies_count_as_worn_at_any_level(shared, folder, level_db):
+    paths = sorted((shared / "checks" / folder).glob("*.flac"))[1:3]
+    clips = [read_clip(path, BODY_HZ)[: 12 * BODY_HZ] for path in paths]
+    audio = np.stack([clip * gain(level_db) / rms(clip) for clip in clips], axis=1)
+    assert shares_worn(audio, "two-mics") == [1, 1]
+
+
+def test_contact_can_be_left_unjudged():
+    table = in_air(np.random.default_rng(0), 4, 4, AUDIO_HZ)
+    assert timeline(replay(table)) == [("off_skin", 0, 4)]
+    trusting = FOUR_MICS + "[rules]\njudge_contact = false"
+    assert timeline(replay(table, trusting)) == [("usable", 0, 4)]
+
+
+def test_a_broken_microphone_does_not_make_a_shirt_on_a_table_worn():
+    table = in_air(np.random.default_rng(0), 4, 8, AUDIO_HZ)
+    table[:, 1] = 0.15 * np.random.default_rng(1).standard_normal(len(table))
+    assert timeline(replay(table), 2) == [("off_skin", 0, 8)]
+
+
+def test_a_monitor_reads_each_microphones_level_contact_and_fault(audio):
+    audio[:, 2] = in_air(np.random.default_rng(0), 1, 12, AUDIO_HZ, floor_db_spl=40)[:, 0]
+    words, pipeline = words_of(audio), Pipeline(4, [], parse_config(FOUR_MICS.encode()).shirt_rules)
+    words[:, 3] = 0
+    assert pipeline.readings() == {}
+    pipeline.feed(words[:RATE])
+    assert pipeline.readings()[1].on_skin is None
+    pipeline.feed(words[RATE : 6 * RATE])
+    readings = pipeline.readings()
+    assert [(each.on_skin, each.state) for each in readings.values()] == [
+        *((True, "usable"), (True, "usable"), (False, "off_skin"), (None, "dead"))
+    ]
+    assert readings[3].level_dbfs == approx(20 * np.log10(audio[:, 2].std()) - 3, abs=1)
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("period", [1024, 24_000, 47 * 500, RATE])
+def test_a_buffer_that_repeats_is_a_fault_and_gives_no_events(audio, period, plain):
+    words, config = words_of(audio), parse_config(FOUR_MICS.encode())
+    words[: 9 * RATE, 1] = np.resize(words[round(4.49 * RATE) :][:period, 1], 9 * RATE)
+    pipeline = Pipeline(4, config.assignments(), None if plain else config.shirt_rules)
+    records = pipeline.feed(words) + pipeline.finish()
+    assert timeline(records, 2) == [("repeating", 0, 9), ("usable", 9, 12)]
+    assert timeline(records, 1) == [("usable", 0, 12)]
+    assert heard(records) == [(10.5, 2)]
+
+
+@pytest.mark.parametrize(("period_s", "most_events"), [(0.5, 0), (0.7313, 0), (1, 10)])
+def test_periodic_static_is_a_fault_of_its_own_microphone(period_s, most_events):
+    audio = background(30, 4)
+    for at_s in np.arange(0.3, 29.9, period_s):
+        add_burst(audio, at_s, [0, 1, 0, 0])
+    add_burst(audio, 15.05, [0, 0, 1, 0])
+    records = replay(audio)
+    assert sum(event[1] == 2 for event in heard(records)) <= most_events
+    assert timeline(records, 2)[-1][::2] == ("repeating", 30)
+    assert timeline(records, 3) == [("usable", 0, 30)]
+
+
+def test_an_hour_of_a_busy_gut_is_never_taken_for_static():
+    gaps_s = np.random.default_rng(0).lognormal(-1.5, 1, 10_000).clip(0.1)
+    onsets = (np.cumsum(gaps_s) * 100).astype(int) * (RATE // 100)
+    finder = StaticFinder()
+    for some in np.array_split(onsets, 400):
+        finder.hear(Event(1, "bowel", at, at + 480, 1, -30, 200, "model") for at in some.tolist())
+    assert finder.spans == {}
+
+
+@pytest.mark.parametrize(("height", "state"), [(0.15, "too_noisy"), (3, "clipped")])
+def test_lasting_loud_noise_is_unusable(audio, height, state):
+    noise = height * np.random.default_rng(0).standard_normal(4 * AUDIO_HZ)
     audio[4 * AUDIO_HZ : 8 * AUDIO_HZ, 1] += noise.clip(-0.98, 0.98)
     records = replay(audio)
     assert timeline(records, 2) == [("usable", 0, 4), (state, 4, 8), ("usable", 8, 12)]
     assert heard(records) == [(1.5, 2), (10.5, 2)]
 
 
-@pytest.mark.parametrize("gain", [0.01, 1, 12])
-def test_without_a_config_no_level_makes_a_recording_unusable(audio, gain):
-    records = replay(audio * gain, plain=True)
+@pytest.mark.parametrize("factor", [0.01, 1, 12])
+def test_without_a_config_no_level_makes_a_recording_unusable(audio, factor):
+    records = replay(audio * factor, plain=True)
     assert timeline(records, 2) == [("usable", 0, 12)]
     assert heard(records) == [(at_s, 2) for at_s in ONSETS_S]
 

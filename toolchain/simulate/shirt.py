@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy import fft
 
 from edge_runtime.i2s import Floats
 from toolchain.datasets.manifest import Label
@@ -13,10 +14,11 @@ from toolchain.simulate import body, room
 from toolchain.simulate.bowel import Sound, bowel_sounds
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.scene import Stage, room_sound
-from toolchain.simulate.shapes import add_at, coloured_noise, gain, rms
+from toolchain.simulate.shapes import add_at, butterworth, coloured_noise, filtered, gain, rms
 from toolchain.simulate.swallow import swallow
 
 _FLOOR_DB = -50  # of a full-scale file; most of it lies below 100 Hz
+_FULL_SCALE_DB_SPL = 117  # of a file's RMS of 1, played through an SPH0645
 _ROOM_EPISODE_S = 10
 _LOSS_DB_PER_CM = (1.0, 1.8)
 _INAUDIBLE_DB = 4
@@ -77,8 +79,53 @@ def shirt_scene(
         elif site in _ABDOMEN_CM and per_minute:
             for onset_s, sound in bowel_sounds(rng, duration_s, rate_hz, 1500, per_minute):
                 origins[index] += _spread(rng, sound, onset_s, index, sites, stages)
-    audio = np.stack([stage.audio for stage in stages], axis=1) * np.float32(gain(_FLOOR_DB))
+    audio = np.stack([stage.audio + _tissue_rumble(rng, samples, rate_hz) for stage in stages], 1)
+    audio *= np.float32(gain(_FLOOR_DB))
     return Shirt(audio.clip(-1, 1), rate_hz, [stage.labels() for stage in stages], origins)
+
+
+def in_air(
+    rng: Generator,
+    channels: int,
+    duration_s: float,
+    rate_hz: int,
+    *,
+    floor_db_spl: float = 40,
+    slope_db: float = -3,
+    shared_floor: bool = True,
+    sound: Floats | None = None,
+    sound_db_spl: float = 60,
+) -> Floats:
+    """What microphones hear on a table, or hanging loose, as [frames, channels].
+
+    The room's floor changes by `slope_db` an octave. It reaches each microphone with its own gain,
+    delay and echoes, as `sound` does; or, without `shared_floor`, each has a floor of its own.
+    """
+    samples = round(duration_s * rate_hz)
+    shape = np.maximum(fft.rfftfreq(samples, 1 / rate_hz), 5) ** (slope_db / 6.02)
+
+    def floor() -> Floats:
+        noise = fft.irfft(fft.rfft(rng.standard_normal(samples)) * shape, samples)
+        return noise * (gain(floor_db_spl - _FULL_SCALE_DB_SPL) / rms(noise))
+
+    shared = floor() if shared_floor else np.zeros(samples)
+    if sound is not None:
+        shared = shared + sound * (gain(sound_db_spl - _FULL_SCALE_DB_SPL) / rms(sound))
+    heard = []
+    for _ in range(channels):
+        echoes = rate_hz // 100  # within 10 ms
+        paths = rng.normal(0, 0.5 / math.sqrt(echoes), echoes) * np.linspace(1, 0, echoes)
+        paths[rng.integers(1 + rate_hz // 1000)] = 1  # up to 34 cm further away
+        own = np.convolve(shared, paths)[:samples] + (0 if shared_floor else floor())
+        heard.append(own * gain(rng.normal(0, 1.5)))
+    return np.stack(heard, axis=1).astype(np.float32)
+
+
+def _tissue_rumble(rng: Generator, samples: int, rate_hz: int) -> Floats:
+    """Muscle and blood under one microphone. Real floors are tens of decibels higher down here."""
+    low_pass = butterworth("lowpass", 30, rate_hz, order=4)
+    rumble = filtered(rng.standard_normal(samples, np.float32), low_pass)
+    return rumble * np.float32(gain(rng.uniform(2, 12)) / rms(rumble))
 
 
 def _outside(

@@ -13,7 +13,7 @@ from edge_runtime.log.records import Coverage
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.live import Captured, to_ns
 from edge_runtime.sources.recording import ArrayRecording
-from toolchain.simulate.shapes import coloured_noise
+from toolchain.simulate.shapes import band_noise, coloured_noise
 
 RATE = i2s.RATE_HZ
 AUDIO_HZ = 8000
@@ -28,7 +28,8 @@ board = "zero2w"
 def background(duration_s, channels, seed=0):
     rng = np.random.default_rng(seed)
     noises = [coloured_noise(rng, duration_s * AUDIO_HZ, AUDIO_HZ, -4) for _ in range(channels)]
-    return 0.003 * np.stack(noises, axis=1)
+    rumbles = [2 * band_noise(rng, len(each), AUDIO_HZ, 10, 30) for each in noises]  # as on skin
+    return 0.003 * (np.stack(noises, axis=1) + np.stack(rumbles, axis=1))
 
 
 def add_burst(audio, at_s, gains, hz=280):
