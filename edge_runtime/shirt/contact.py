@@ -30,7 +30,8 @@ _STEADY_BLOCKS, _STEADY_DB, _GLIMPSE_STRIDE = 3, 10, 31
 # Signs of skin.
 _RUMBLE_OVER_FLOOR_DB = 8  # Pink noise gives 3.
 _BEAT_OVER_RUMBLE_DB = 8
-_MIN_OWN_SHARE_DB = -10  # Less is what the distance between two microphones leaves of air.
+# Less is what the distance between two microphones leaves of a rumble in air, or of footsteps.
+_MIN_OWN_RUMBLE_DB, _MIN_OWN_BEAT_DB = -10, -4
 _STEEPER_THAN_ANY_ROOM_DB = 42  # A whole body that shakes moves all its microphones alike.
 # A loud room can hide those signs, but not the level that went with them.
 _REMEMBERED_BLOCKS, _AS_BEFORE_DB, _LIKE_OTHERS_DB = 15, 10, 6
@@ -138,8 +139,8 @@ def _measure(low: Floats, floors_dbfs: Sequence[float]) -> list[_Signs]:
     ):
         may_be_lone = level < typical - _LONE_UNDER_TYPICAL_DB
         needed_db = _LONE_RUMBLE_OVER_FLOOR_DB if may_be_lone else _RUMBLE_OVER_FLOOR_DB
-        rumbles = own - floor >= needed_db and own - level >= _MIN_OWN_SHARE_DB
-        pulses = own_beat - own >= _BEAT_OVER_RUMBLE_DB and own_beat - beat >= _MIN_OWN_SHARE_DB
+        rumbles = own - floor >= needed_db and own - level >= _MIN_OWN_RUMBLE_DB
+        pulses = own_beat - own >= _BEAT_OVER_RUMBLE_DB and own_beat - beat >= _MIN_OWN_BEAT_DB
         shakes = level - floor >= _STEEPER_THAN_ANY_ROOM_DB
         signs.append(_Signs(level, own, rumbles or (pulses and several_beats) or shakes))
     return signs
