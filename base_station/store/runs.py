@@ -109,16 +109,21 @@ def _boots(runs: Sequence[StoredRun], anchors: dict[str, list[Anchor]]) -> list[
 
 def _each_replay_once(runs: list[StoredRun]) -> list[StoredRun]:
     """Of a file's replays for the same task, the longest counts, and of those the last."""
-    counted: dict[tuple[object, ...], int] = {}
+
+    def by_name(each: StoredRun) -> tuple[object, ...]:
+        return each.log_id, each.run.recording, each.end_sample
+
+    # With a wearer, a belt played the file in place of its microphones.
+    replays = [each for each in runs if each.run.recording is not None and not each.run.wearer]
+    digests = {by_name(each): each.run.recording_sha256 for each in replays}
+    counted: set[tuple[object, str]] = set()
     repeats = set()
-    for each in sorted(runs, key=lambda each: (each.end_sample, each.id), reverse=True):
-        run = each.run
-        if run.recording is None or run.wearer:  # With a wearer, a belt played it as microphones.
-            continue
-        recording = run.recording_sha256 or (each.log_id, run.recording, each.end_sample)
-        heard = [(recording, task) for tasks in run.tasks for task in tasks]
-        if any(key in counted for key in heard):
+    for each in sorted(replays, key=lambda each: (each.end_sample, each.id), reverse=True):
+        # Version 1 kept no digest, so there it goes by name and length.
+        recording = each.run.recording_sha256 or digests[by_name(each)] or by_name(each)
+        heard = {(recording, task) for tasks in each.run.tasks for task in tasks}
+        if heard & counted:
             repeats.add(each.id)
         else:
-            counted |= dict.fromkeys(heard, each.id)
+            counted |= heard
     return [each for each in runs if each.id not in repeats]

@@ -1,5 +1,7 @@
 """The work of `somasound replay`: many files, of which any may be bad."""
 
+import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -92,7 +94,7 @@ class BatchReplay:
             length_s = recording.stated_duration_s or float("inf")
             for batch in batches:
                 if self.log:
-                    run_id = run_id or self.log.start_run(run)
+                    run_id = run_id or self._log_run(self.log, file, run)
                     self.log.append(run_id, batch)
                 totals.add(batch)
                 if self.plots or self.segments:
@@ -112,6 +114,25 @@ class BatchReplay:
             return
         for line in *summary_lines(totals), *self.hearts.add(file, run, totals):
             say(f"{file}: {line}")
+
+    def _log_run(self, log: EventLog, file: str, run: Run) -> int:
+        """With the file's digest, by which its replays count once under any name."""
+        if not Path(file).is_file():
+            return log.start_run(run)
+        with Path(file).open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        if self._logged_tasks[digest] & (tasks := _tasks_of(run)):
+            say(f"{file}: already in {log.path}; reports and exports count only its last replay")
+        self._logged_tasks[digest] |= tasks
+        return log.start_run(run.model_copy(update={"recording_sha256": digest}))
+
+    @cached_property
+    def _logged_tasks(self) -> defaultdict[str | None, set[str]]:
+        """By the digest of the recording."""
+        found: defaultdict[str | None, set[str]] = defaultdict(set)
+        for run in self.log.runs().values() if self.log else ():
+            found[run.recording_sha256] |= _tasks_of(run)
+        return found
 
     def _plot(
         self, out: Path, source: EmulatedSource, duration_s: float, run: Run, records: Batch
@@ -148,3 +169,7 @@ class BatchReplay:
         own = self.player.bundle_for("swallow")
         # A spotter knows swallows alone.
         return own if own and own.description.method == METHOD else shipped_bundle("swallow-gmm")
+
+
+def _tasks_of(run: Run) -> set[str]:
+    return {task for tasks in run.tasks for task in tasks}

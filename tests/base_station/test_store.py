@@ -74,3 +74,18 @@ def test_an_event_log_reads_as_a_store(tmp_path):
         log.append(log.start_run(run("ann")), [event(960)])
     with reading(tmp_path / "log.db") as store:
         assert [(found.run.wearer, found.end_sample) for found in store.runs()] == [("ann", 1440)]
+
+
+def test_a_file_that_is_replayed_again_counts_once_for_each_task(store):
+    def replay(name, digest, samples, task="bowel"):
+        changes = {"recording_sha256": digest, "tasks": ((task,),)}
+        played = run("", recording=name).model_copy(update=changes)
+        store.add("desk", "log", rows(store.committed_seq("desk", "log") + 1, played, event(samples)))
+
+    replay("a.wav", None, 9000)  # by release 0.2.0
+    replay("a.wav", "a", 9000)
+    replay("./a.wav", "a", 9000)
+    replay("a.wav", "a", 100)  # broken off
+    replay("a.wav", "a", 9000, "heart")
+    replay("a.wav", "recorded anew", 9000)
+    assert [each.seq for each in store.runs()] == [5, 9, 11]
