@@ -3,8 +3,8 @@
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
-from itertools import zip_longest
+from contextlib import closing, suppress
+from itertools import chain, zip_longest
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ from edge_runtime.log.records import (
     Coverage,
     Row,
     Run,
+    erased_row,
     first_seq_of,
     is_lost_row,
     lost_row,
@@ -72,7 +73,11 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
         ).fetchone()
         last_seq = max(last_seq, newest_seq, marks.uploaded_seq, marks.pruned_seq)
         found = scratch.execute("SELECT * FROM found WHERE seq <= ? ORDER BY seq", (last_seq,))
-        rows = (row[:-1] for row in found if _belongs(row[:-1], row[-1], runs, marks.pruned_seq))
+        rows: Iterable[Row] = (
+            row[:-1] for row in found if _belongs(row[:-1], row[-1], runs, marks.pruned_seq)
+        )
+        if marks.pruned_seq < newest_seq < last_seq and _surely_ends_at(damaged, newest_seq):
+            rows = chain(rows, [erased_row(newest_seq + 1, last_seq)])  # Only the count was hit.
         lost_records = 0
 
         def counted(rows: Iterable[Row]) -> Iterator[Row]:
@@ -87,10 +92,12 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
 
 
 def account_for(
-    rows: Iterable[Row], after_seq: int, last_seq: int, runs: Mapping[int, Run]
+    rows: Iterable[Row], pruned_seq: int, last_seq: int, runs: Mapping[int, Run]
 ) -> Iterator[Row]:
     """The rows of whole commits, with a `lost_row` for each range of numbers that is not."""
-    run_id, lost_from, lost_until = 0, None, None
+    run_id, after_seq = 0, pruned_seq
+    lost_from: int | None = None  # the end of the last coverage that is kept
+    lost_until: int | None = None  # and of the last that is not
 
     def lost(until_seq: int) -> Row:
         channels = range(1, len(runs[run_id].sites) + 1) if run_id in runs else ()
@@ -103,7 +110,8 @@ def account_for(
             yield lost(first_seq_of(row) - 1)
             lost_from, lost_until = lost_until or lost_from, None
         if row[RUN] != run_id and row[TYPE] != ERASED:
-            run_id, lost_from, lost_until = row[RUN], None, None
+            is_from_its_start = row[TYPE] == "run" and row[SEQ] > pruned_seq
+            run_id, lost_from, lost_until = row[RUN], 0 if is_from_its_start else None, None
         if is_whole:
             yield row
             after_seq = max(after_seq, row[SEQ])
@@ -155,6 +163,13 @@ def _collect(damaged: Path, scratch: sqlite3.Connection, log_id: str) -> tuple[M
         else:
             last_seq = found.seq
     return marks, last_seq
+
+
+def _surely_ends_at(damaged: Path, seq: int) -> bool:
+    with closing(sqlite3.connect(damaged)) as db, suppress(sqlite3.Error, UnicodeDecodeError):
+        query = "SELECT quick_check, (SELECT max(seq) FROM records) FROM pragma_quick_check"
+        return db.execute(query).fetchall() == [("ok", seq)]
+    return False
 
 
 def _belongs(row: Row, has_checksum: bool, runs: Mapping[int, Run], pruned_seq: int) -> bool:

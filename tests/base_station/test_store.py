@@ -80,7 +80,9 @@ def test_a_file_that_is_replayed_again_counts_once_for_each_task(store):
     def replay(name, digest, samples, task="bowel"):
         changes = {"recording_sha256": digest, "tasks": ((task,),)}
         played = run("", recording=name).model_copy(update=changes)
-        store.add("desk", "log", rows(store.committed_seq("desk", "log") + 1, played, event(samples)))
+        store.add(
+            "desk", "log", rows(store.committed_seq("desk", "log") + 1, played, event(samples))
+        )
 
     replay("a.wav", None, 9000)  # by release 0.2.0
     replay("a.wav", "a", 9000)

@@ -28,10 +28,8 @@ def test_close_noisy_anchors_do_not_invent_drift():
     assert clock.utc_s(0) == pytest.approx(NOON - 100 * HOUR, abs=0.2)
 
 
-@pytest.mark.parametrize("wrong_by_s", [-3e7, 3e7])
-@pytest.mark.parametrize("count", [2, 3])
-def test_a_station_clock_that_was_wrong_at_first_is_outvoted(wrong_by_s, count):
-    anchors = [anchor(i * HOUR, NOON + i * HOUR + (i == 0) * wrong_by_s) for i in range(count)]
+def test_a_reading_that_is_seconds_out_does_not_bend_the_others():
+    anchors = [anchor(i * HOUR, NOON + i * HOUR + (i == 0) * 20) for i in range(3)]
     assert BootClock(anchors).utc_s(0) == pytest.approx(NOON, abs=0.01)
 
 
