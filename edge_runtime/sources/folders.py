@@ -9,8 +9,15 @@ from edge_runtime.progress import say
 
 RAW_SUFFIXES = {".raw", ".pcm"}
 _PLAIN_SUFFIXES = {".wav", ".wave", ".rf64", ".flac", ".ogg", ".oga", ".opus", *RAW_SUFFIXES}
-AUDIO_SUFFIXES = {*_PLAIN_SUFFIXES, ".aif", ".aiff", ".aifc"}
-_UNREAD_SUFFIXES = {".mp3", ".m4a", ".aac", ".caf", ".wma", ".amr", ".3gp"}
+AUDIO_SUFFIXES = {
+    *_PLAIN_SUFFIXES,
+    *(".aif", ".aiff", ".aifc", ".w64", ".bwf", ".caf", ".au", ".snd", ".sph", ".wv", ".ape"),
+    *(".mp3", ".mp2", ".m4a", ".m4b", ".qta", ".aac", ".ac3", ".wma", ".mka", ".weba", ".spx"),
+    *(".amr", ".awb", ".3gp", ".3ga", ".3gpp", ".3g2", ".gsm", ".dss"),
+    *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".wmv", ".ogv", ".mpg", ".mts", ".flv"),
+}
+# Formats of field recorders, dictaphones, stethoscopes and editors that only their makers read.
+_UNREAD_SUFFIXES = {".wac", ".w4v", ".sud", ".ds2", ".dvf", ".msv", ".zsa", ".aup3"}
 
 
 def find_recordings(paths: Iterable[str | Path]) -> list[str]:
@@ -37,7 +44,7 @@ def _recordings_below(folder: str) -> list[str]:
         )
     if recordings := [file for file, path in files if _is(path, AUDIO_SUFFIXES)]:
         return recordings
-    raise SomasoundError(f"{folder}: no WAV, AIFF, FLAC, Ogg or raw files in this folder")
+    raise SomasoundError(f"{folder}: no sound files, such as WAV, FLAC or MP3, in this folder")
 
 
 def _is(path: Path, suffixes: set[str]) -> bool:

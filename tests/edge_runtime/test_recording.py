@@ -111,7 +111,7 @@ def test_a_raw_dump_needs_its_channel_count(tmp_path):
     [
         (lambda path: None, "No such file"),
         (lambda path: path.touch(), "empty"),
-        (lambda path: path.write_text("time,label\n" * 50), "not WAV, FLAC or Ogg"),
+        (lambda path: path.write_text("time,label\n" * 50), "no sound file"),
         (lambda path: soundfile.write(path, AUDIO[:0], 8000), "no samples"),
         (lambda path: soundfile.write(path, np.zeros((10, 9)), 8000), "9 channels"),
         (lambda path: soundfile.write(path, AUDIO, 1000), "1000 Hz"),
@@ -173,14 +173,14 @@ def test_folders_expand_to_sound_files_under_the_path_as_given(tmp_path, monkeyp
 
 
 def test_linked_folders_are_searched_once_and_other_formats_are_named(tmp_path, capsys):
-    for name in ("day/a.wav", "day/phone.m4a", "disk/b.wav"):
+    for name in ("day/a.wav", "day/field.w4v", "disk/b.wav"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "day/more").symlink_to(tmp_path / "disk")
     (tmp_path / "day/loop").symlink_to(tmp_path / "day")
     found = find_recordings([tmp_path / "day"])
     assert found == [f"{tmp_path}/day/a.wav", f"{tmp_path}/day/more/b.wav"]
-    assert "phone.m4a" in capsys.readouterr().err
+    assert "field.w4v" in capsys.readouterr().err
 
 
 def test_a_flac_of_unknown_length_is_read_to_its_end(tmp_path):
@@ -222,8 +222,9 @@ def test_an_ogg_never_loses_sound_silently_but_may_end_early(tmp_path, subtype):
     with pytest.raises(SomasoundError, match="sound is missing"):
         read(path)
     path.write_bytes(b"".join(streams))
-    with pytest.raises(SomasoundError, match="several Ogg streams"):
-        read(path)
+    assert len(read(path)) == pytest.approx(
+        2 * len(whole) * FileRecording(path).rate_hz / 8000, 0.01
+    )
 
 
 @pytest.mark.parametrize("name", ["died.wav", "dump.raw"])

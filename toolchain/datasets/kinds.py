@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.tasks import TASK_OF_KIND
+from edge_runtime.tasks import COUGH, TASK_OF_KIND
 from toolchain.datasets.labels import normal_name
 from toolchain.datasets.manifest import Entry
 
+# People mark coughs as interference on any channel. Only a model of coughs alone should find them.
 BACKGROUND_KINDS = {"speech", "other", "noise", "cough", "artefact", "artifact", "background"}
-TASK_KINDS = set(TASK_OF_KIND)
+TASK_KINDS = set(TASK_OF_KIND) - BACKGROUND_KINDS
 
 
 def label_kinds(entries: Iterable[Entry]) -> set[str]:
@@ -28,6 +29,8 @@ def target_kinds(
                 f" the data set has: {', '.join(sorted(present)) or 'no events':.200}"
             )
         return wanted
+    if set(spotted) == set(COUGH.kinds):
+        return frozenset(spotted)
     own = set(spotted) - BACKGROUND_KINDS
     other_tasks = TASK_KINDS if own & TASK_KINDS else set()
     return frozenset(present & own or present - BACKGROUND_KINDS - other_tasks or own)

@@ -121,7 +121,7 @@ SAME_LABELS = {
     ),
     "file names under any heading": (
         "all.csv",
-        "Aufnahme,start,end,label\n" + each_line("a.flac,{},{},{}"),
+        "Aufnahme,start,end,label\n" + each_line("a.mp3,{},{},{}"),
     ),
     "replay": (
         "events.csv",

@@ -1,0 +1,231 @@
+"""What phones, browsers and field recorders write. A click must stay at its true time."""
+
+import struct
+import subprocess
+import sys
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import soundfile
+
+from edge_runtime.errors import SomasoundError
+from edge_runtime.sources.folders import find_recordings
+from edge_runtime.sources.recording import FileRecording, RawFormat
+
+RATE_HZ = 16_000
+CLICKS_S = [1, 3, 5]
+JOINED_S = [1, 3, 5, 7, 9, 11]
+
+
+def clicks(rate_hz=RATE_HZ):
+    """Six seconds, of which the first three are noisier."""
+    sound = np.random.default_rng(0).normal(0, 0.001, 6 * rate_hz).astype(np.float32)
+    sound[: 3 * rate_hz] *= 10
+    for time_s in CLICKS_S:
+        sound[time_s * rate_hz :][: rate_hz // 100] += 0.5 * np.sin(np.arange(rate_hz // 100) / 4)
+    return sound
+
+
+def encode(path, codec, rate_hz=RATE_HZ, pause_s=0, tracks=1, layout="mono", **options):
+    """The recorder pauses after two seconds."""
+    with av.open(path, "w", options=options) as container:
+        streams = [container.add_stream(codec, rate_hz, layout=layout) for _ in range(tracks)]
+        for stream in streams:
+            channels = av.AudioLayout(layout).nb_channels
+            for second, sound in enumerate(clicks(rate_hz).reshape(6, -1)):
+                frame = av.AudioFrame.from_ndarray(sound.repeat(channels)[None], "flt", layout)
+                frame.sample_rate, frame.time_base = rate_hz, Fraction(1, rate_hz)
+                frame.pts = second * rate_hz
+                for packet in stream.encode(frame):
+                    if packet.pts * packet.time_base > 2:
+                        packet.pts = packet.dts = packet.pts + int(pause_s / packet.time_base)
+                    container.mux(packet)
+            for packet in stream.encode():
+                packet.pts = packet.dts = packet.pts + int(pause_s / packet.time_base)
+                container.mux(packet)
+    return path
+
+
+def clicks_in(path, start_s=0, raw=None):
+    recording = FileRecording(path, raw)
+    blocks = list(recording.blocks(start_s))
+    assert {len(block) for block in blocks[:-1]} == {recording.rate_hz}
+    sound = np.concatenate(blocks)[:, -1]
+    loud_s = np.flatnonzero(np.abs(sound - np.median(sound)) > 0.25) / recording.rate_hz + start_s
+    return loud_s[np.diff(loud_s, prepend=-1) > 0.1].tolist()
+
+
+def wav(samples, bits, frame_bytes, more=b""):
+    def chunk(name, body):
+        return name + struct.pack("<I", len(body)) + body
+
+    layout = struct.pack("<HHIIHH", 1, 1, RATE_HZ, RATE_HZ * frame_bytes, frame_bytes, bits)
+    comment = chunk(b"LIST", more) if more else b""
+    return chunk(b"RIFF", b"WAVE" + chunk(b"fmt ", layout) + comment + chunk(b"data", samples))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("memo.m4a", "aac", {}),
+        ("shirt.m4a", "aac", {"layout": "7.1"}),
+        ("lossless.m4a", "alac", {"layout": "stereo"}),
+        ("video.mp4", "aac", {"movflags": "faststart"}),
+        ("take.webm", "libopus", {"live": "1"}),
+        ("take.w64", "pcm_s24le", {}),
+        ("take.caf", "pcm_s16be", {}),
+        ("take.aifc", "pcm_s16le", {}),
+        ("take.au", "pcm_mulaw", {}),
+        ("flac.oga", "flac", {}),
+    ],
+)
+def test_what_people_record_is_found_and_plays_at_true_times(tmp_path, name, codec, options):
+    path = encode(tmp_path / name, codec, **options)
+    assert find_recordings([tmp_path]) == [str(path)]
+    assert clicks_in(path) == pytest.approx(CLICKS_S, abs=0.003)
+    assert clicks_in(path, start_s=4) == pytest.approx(CLICKS_S[2:], abs=0.003)
+    assert FileRecording(path).duration_s == pytest.approx(6, abs=0.1)
+    assert clicks_in(path.rename(tmp_path / "a: misnamed.wav")) == pytest.approx(
+        CLICKS_S, abs=0.003
+    )
+
+
+@pytest.mark.parametrize("length_frame", ["0", "1"])
+def test_an_mp3_is_read_to_its_end(tmp_path, length_frame):
+    path = encode(tmp_path / "a.mp3", "libmp3lame", 44_100, write_xing=length_frame)
+    found = clicks_in(path)
+    assert found == pytest.approx(CLICKS_S, abs=0.03)  # It does not state its encoder's delay.
+    assert clicks_in(path, start_s=4) == pytest.approx(found[2:])
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp3", "libmp3lame"),
+        ("a.aac", "aac"),
+        ("a.opus", "libopus"),
+        ("a.wav", "pcm_s16le"),
+        ("a.aiff", "pcm_s24be"),
+    ],
+)
+def test_files_joined_end_to_end_play_one_after_the_other(tmp_path, name, codec):
+    path = encode(tmp_path / name, codec, 48_000)
+    path.write_bytes(path.read_bytes() + encode(tmp_path / f"b{name}", codec, 48_000).read_bytes())
+    assert clicks_in(path) == pytest.approx(JOINED_S, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate_hz", "cause"),
+    [
+        ("a.flac", "flac", RATE_HZ, "more sound than its header says"),
+        ("a.wav", "pcm_s16le", 8000, "different formats"),
+        ("a.caf", "pcm_s16le", RATE_HZ, "true length"),
+        ("a.m4a", "aac", RATE_HZ, "several MP4 files"),
+        ("a.aac", "aac", 8000, "rate or channels change at 6"),
+    ],
+)
+def test_a_join_that_cannot_be_played_is_refused(tmp_path, name, codec, rate_hz, cause):
+    path = encode(tmp_path / name, codec)
+    path.write_bytes(path.read_bytes() + encode(tmp_path / f"b{name}", codec, rate_hz).read_bytes())
+    with pytest.raises(SomasoundError, match=f"{name}: .*{cause}"):
+        clicks_in(path)
+
+
+@pytest.mark.parametrize("name", ["a.webm", "a.mka"])
+def test_a_pause_in_a_take_keeps_its_length(tmp_path, name):
+    path = encode(tmp_path / name, "libopus", pause_s=2)
+    assert clicks_in(path) == pytest.approx([1, 5, 7], abs=0.01)
+    assert clicks_in(path, start_s=3) == pytest.approx([5, 7], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("container", "subtype", "name", "size"),
+    [
+        ("WAV", "IMA_ADPCM", b"data", "<I"),
+        ("WAV", "MS_ADPCM", b"data", "<I"),
+        ("WAV", "GSM610", b"data", "<I"),
+        ("AIFF", "PCM_16", b"SSND", ">I"),
+        ("W64", "PCM_24", b"\x4f\x8e\xdb\x8a", "<Q"),
+    ],
+)
+@pytest.mark.parametrize("stated_bytes", [0, 4096])
+def test_a_stale_header_loses_no_sound(tmp_path, container, subtype, name, size, stated_bytes):
+    path = tmp_path / "died"
+    soundfile.write(path, clicks(8000), 8000, subtype, format=container)
+    content = bytearray(path.read_bytes())
+    struct.pack_into(size, content, content.rindex(name, 0, 200) + 4, stated_bytes)
+    path.write_bytes(content)
+    assert clicks_in(path) == pytest.approx(CLICKS_S, abs=0.01)
+
+
+@pytest.mark.parametrize("placing", ["low", "low with its sign", "high"])
+def test_24_bits_in_four_bytes_are_found_at_either_end(tmp_path, placing):
+    sound = clicks() - 0.05
+    values = (sound * 2**23).astype("<i4")
+    words = {"low": values & 0xFFFFFF, "low with its sign": values, "high": values << 8}[placing]
+    (tmp_path / "a.wav").write_bytes(wav(words.tobytes(), bits=24, frame_bytes=4))
+    found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
+    np.testing.assert_allclose(found[:, 0], sound, atol=1e-6)
+
+
+def test_a_raw_dump_may_be_s24_le(tmp_path):
+    ((clicks() * 2**23).astype("<i4") & 0xFFFFFF).tofile(tmp_path / "a.raw")
+    found = clicks_in(tmp_path / "a.raw", raw=RawFormat(1, RATE_HZ, "S24_LE"))
+    assert found == pytest.approx(CLICKS_S, abs=0.001)
+
+
+def test_an_audiomoths_quiet_stretch_is_expanded(tmp_path):
+    sound = (clicks() * 2**15).astype("<i2")
+    start, blocks = 2 * 16_384 - 256, 0b101
+    coded = np.array([1, -1, 1] + [-1] * 29 + [0] * 224, "<i2")
+    samples = np.concatenate([sound[:start], coded, sound[start + blocks * 256 :]])
+    comment = b"INFO Recorded by AudioMoth".ljust(460, b"\0")
+    (tmp_path / "1T.WAV").write_bytes(wav(samples.tobytes(), 16, 2, comment))
+    sound[start : start + blocks * 256] = 0
+    recording = FileRecording(tmp_path / "1T.WAV")
+    assert recording.duration_s == 6
+    for start_s in (0, 2, 3):
+        found = np.concatenate(list(recording.blocks(start_s)))
+        np.testing.assert_array_equal(found[:, 0] * 2**15, sound[start_s * RATE_HZ :])
+
+
+def with_a_hole(content):
+    half = len(content) // 2
+    return content[:half] + bytes(3000) + content[half + 3000 :]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options", "damage", "cause"),
+    [
+        ("a.m4a", "aac", {}, lambda content: content[:9000], "unfinished"),
+        ("a.m4a", "aac", {"movflags": "faststart"}, lambda content: content[:9000], "cut short"),
+        ("a.mp3", "libmp3lame", {}, with_a_hole, "sound is missing"),
+        ("a.aac", "aac", {}, with_a_hole, "sound is missing"),
+        ("a.mkv", "flac", {"tracks": 2}, bytes, "2 sound tracks"),
+    ],
+)
+def test_lost_sound_is_never_passed_over(tmp_path, name, codec, options, damage, cause):
+    path = encode(tmp_path / name, codec, **options)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(SomasoundError, match=f"{name}: .*{cause}"):
+        clicks_in(path)
+
+
+def test_a_playlist_under_a_recordings_name_is_not_followed(tmp_path):
+    encode(tmp_path / "other.mp3", "libmp3lame")
+    (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile other.mp3\n")
+    with pytest.raises(SomasoundError, match="no sound file"):
+        FileRecording(tmp_path / "a.mp3")
+
+
+def test_wav_and_flac_need_no_ffmpeg(tmp_path):
+    for name in ("a.wav", "a.flac"):
+        soundfile.write(tmp_path / name, clicks(), RATE_HZ)
+    script = (
+        "import sys; from edge_runtime.sources.recording import FileRecording\n"
+        "for name in sys.argv[1:]: list(FileRecording(name).blocks())\n"
+        "assert 'av' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], check=True)
