@@ -60,7 +60,7 @@ def replay(
     ] = None,
     raw_rate: Annotated[int, Option(metavar="HZ", help="Their rate.")] = 48_000,
     raw_format: Annotated[
-        str, Option(metavar="NAME", help="S32_LE, S24_3LE, S16_LE or FLOAT_LE.")
+        str, Option(metavar="NAME", help="S32_LE, S24_LE, S24_3LE, S16_LE or FLOAT_LE.")
     ] = "S32_LE",
     roll_off: Annotated[
         bool, Option("--roll-off", help="Add the microphone's bass roll-off.")
