@@ -20,7 +20,7 @@ from edge_runtime.signal.sliding import SlidingProduct
 _LOW_RATE_HZ, _LOW_PASS_HZ, _FILTER_S = 160, 65, 0.08
 _FRAME_SAMPLES = 8  # of the low sound: 50 ms, about one heart sound
 _FRAMES_AVERAGED = 4  # for its steady level
-_SETTLING_FRAMES = 2  # These reach back into the last block that was judged.
+_SETTLING_FRAMES = 3  # These reach back into the last block that was judged.
 _BEAT_FRAMES = 25  # 1.25 s, in which a heart beats at least once
 _FIRST_HIGH_BAND = 2  # from about 500 Hz
 _MAX_GAIN_IN_AIR = 2.0  # between two microphones
@@ -34,7 +34,7 @@ _BEAT_OVER_RUMBLE_DB = 8
 _MIN_OWN_RUMBLE_DB, _MIN_OWN_BEAT_DB = -10, -4
 _STEEPER_THAN_ANY_ROOM_DB = 42  # A whole body that shakes moves all its microphones alike.
 # A loud room can hide those signs, but not the level that went with them.
-_REMEMBERED_BLOCKS, _AS_BEFORE_DB, _LIKE_OTHERS_DB = 15, 10, 6
+_REMEMBERED_BLOCKS, _CONFIRMING_DB, _AS_BEFORE_DB, _LIKE_OTHERS_DB = 15, 20, 10, 6
 # A microphone alone in the air has nothing to share its low sound with, but is quieter.
 _LONE_UNDER_TYPICAL_DB, _LONE_RUMBLE_OVER_FLOOR_DB = 12, 24  # A room's own rumble gives up to 20.
 _LOOSE_UNDER_LOUDEST_DB, _LOOSE_ABOVE_LIMIT_DB = 25, 18
@@ -46,6 +46,14 @@ class _Signs(NamedTuple):
     of_skin: bool
 
 
+class _Memory(NamedTuple):
+    """A channel's last sign of skin."""
+
+    block: int
+    own_dbfs: float
+    confirmed: bool  # by an earlier sign at much the same level; one alone may be chance
+
+
 class SkinContact:
     """Judges blocks of a few seconds. A low sound under `least_dbfs` is never skin."""
 
@@ -55,7 +63,7 @@ class SkinContact:
         self._least_dbfs = least_dbfs
         self._blocks = self._judged_block = 0
         self._judged_levels: dict[int, float] = {}  # by working row
-        self._last_signs: dict[int, tuple[int, float]] = {}  # by row: the block, and `own_dbfs`
+        self._last_signs: dict[int, _Memory] = {}  # by row
         self.on_skin: list[bool | None] = [None] * channels
 
     def judge(self, block: Sequence[Floats], power: Floats, working: list[int]) -> None:
@@ -98,21 +106,30 @@ class SkinContact:
     def _is_steady(self, levels: dict[int, float]) -> bool:
         """No microphone on the skin has grown quieter, and none off it louder."""
         before = self._judged_levels
-        return levels.keys() == before.keys() and all(
-            (before[row] - level if self.on_skin[row] else level - before[row]) < _STEADY_DB
-            for row, level in levels.items()
+        in_doubt = any(
+            m.block == self._judged_block and not m.confirmed for m in self._last_signs.values()
+        )
+        return (
+            not in_doubt
+            and levels.keys() == before.keys()
+            and all(
+                (before[row] - level if self.on_skin[row] else level - before[row]) < _STEADY_DB
+                for row, level in levels.items()
+            )
         )
 
     def _remember(self, audible: dict[int, _Signs]) -> dict[int, float]:
         """For each row that has shown signs of skin lately, its own level at the time."""
+        now = self._blocks
+        last = {r: m for r, m in self._last_signs.items() if now - m.block < _REMEMBERED_BLOCKS}
         for row, signs in audible.items():
             if signs.of_skin:
-                self._last_signs[row] = self._blocks, signs.own_dbfs
-        return {
-            row: own_dbfs
-            for row, (block, own_dbfs) in self._last_signs.items()
-            if self._blocks - block < _REMEMBERED_BLOCKS
-        }
+                confirmed = row in last and (
+                    abs(signs.own_dbfs - last[row].own_dbfs) < _CONFIRMING_DB
+                )
+                last[row] = _Memory(now, signs.own_dbfs, confirmed)
+        self._last_signs = last
+        return {row: m.own_dbfs for row, m in last.items() if m.confirmed or m.block == now}
 
 
 def on_skin(audio: Floats) -> list[bool]:

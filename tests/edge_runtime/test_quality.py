@@ -102,8 +102,10 @@ def test_a_shirt_counts_as_worn_until_it_is_put_on_a_table(config, floor, sound)
     worn = worn_shirt(rng, config, 8)
     noise = sound and sound(rng, 16 * BODY_HZ, BODY_HZ)
     table = in_air(rng, worn.shape[1], 16, BODY_HZ, sound=noise, **floor)
-    # If the room is as loud as the body was, it takes one block more to notice.
-    assert set(shares_worn(np.vstack([worn, table]), config)) <= {8 / 24, 12 / 24}
+    # If the room is as loud as the body was, it takes up to 8 s more to notice.
+    late_s = 8 if floor["floor_db_spl"] > 70 else 4
+    for share in shares_worn(np.vstack([worn, table]), config):
+        assert 8 <= round(share * 24) <= 8 + late_s
 
 
 @pytest.mark.parametrize("loose", [[4], [3, 4, 5, 6, 7]])
