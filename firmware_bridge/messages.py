@@ -5,12 +5,19 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgpack
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
+from edge_runtime.belt.readings import Reading
+from edge_runtime.belt.recent_errors import RecentError
 from edge_runtime.errors import describe_invalid
 from firmware_bridge.errors import BadMessage
 
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Label = Annotated[str, Field(max_length=200)]
+# These three become parts of paths, on the belt and at the station.
+Pseudonym = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
+TakeName = Annotated[str, Field(pattern=r"^take-[0-9a-f]{1,16}$")]
+PartName = Annotated[str, Field(pattern=r"^part-[0-9]{3,6}\.flac$")]
+AUDIO_BYTES = 128 * 1024  # in one reply
 
 
 class Message(BaseModel):
@@ -145,11 +152,95 @@ class Update(Message):
     problem: str = ""
 
 
+class GetReadings(Message):
+    type: Literal["get_readings"] = "get_readings"
+
+
+class Readings(Message):
+    type: Literal["readings"] = "readings"
+    state: str
+    problem: str
+    readings: list[Reading]
+
+
+class GetErrors(Message):
+    type: Literal["get_errors"] = "get_errors"
+
+
+class Errors(Message):
+    type: Literal["errors"] = "errors"
+    boot_id: Label
+    errors: list[RecentError]
+
+
+class Examine(Message):
+    type: Literal["examine"] = "examine"
+    afresh: bool  # False asks how far the last check-up has come.
+
+
+class Findings(Message):
+    type: Literal["findings"] = "findings"
+    findings: list[Annotated[list[str], Field(min_length=3, max_length=3)]]  # subject, detail, mend
+    done: bool
+
+
+class Record(Message):
+    type: Literal["record"] = "record"
+    take: TakeName
+    duration_s: float
+    keep_s: float
+
+
+class StopRecording(Message):
+    type: Literal["stop_recording"] = "stop_recording"
+
+
+class GetTakes(Message):
+    type: Literal["get_takes"] = "get_takes"
+
+
+class Take(Message):
+    wearer: Pseudonym
+    take: TakeName
+    state: Label
+    keep_s: Annotated[float, Field(gt=0, lt=10**7)]
+    sites: list[Label]
+    parts: dict[PartName, Count]  # the size of each
+
+
+class Takes(Message):
+    type: Literal["takes"] = "takes"
+    takes: list[Take]
+
+
+class ReadTake(Message):
+    type: Literal["read_take"] = "read_take"
+    wearer: Pseudonym
+    take: TakeName
+    part: PartName
+    offset: Count
+
+
+class Audio(Message):
+    type: Literal["audio"] = "audio"
+    data: bytes
+
+
+class DeleteTake(Message):
+    type: Literal["delete_take"] = "delete_take"
+    wearer: Pseudonym
+    take: TakeName
+
+
 class Refusal(Message):
     type: Literal["refusal"] = "refusal"
     problem: str
 
 
+BenchRequest = (
+    GetReadings | GetErrors | Examine | Record | StopRecording | GetTakes | ReadTake | DeleteTake
+)
+BenchReply = Readings | Errors | Findings | Takes | Audio
 Request = (
     GetClock
     | KeepAnchor
@@ -163,8 +254,11 @@ Request = (
     | Chunk
     | Install
     | GetUpdate
+    | BenchRequest
 )
-Reply = Clock | Nonce | Status | Batch | Committed | Wearer | Received | Update | Refusal
+Reply = (
+    Clock | Nonce | Status | Batch | Committed | Wearer | Received | Update | BenchReply | Refusal
+)
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="type")])
 T = TypeVar("T")

@@ -14,6 +14,7 @@ from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
 from edge_runtime.log.records import STATION, SYNCHRONISED, Anchor
 from firmware_bridge import batches, messages
+from firmware_bridge.bench.requests import Bench
 from firmware_bridge.updates.inbox import Inbox
 from firmware_bridge.updates.installer import Installer
 
@@ -24,6 +25,7 @@ class Responder:
     def __init__(self, folder: BeltFolder) -> None:
         self._folder = folder
         self._inbox = Inbox(folder)
+        self._bench = Bench(folder)
         self._lock = threading.Lock()
         self.installer = Installer(folder)
 
@@ -35,6 +37,8 @@ class Responder:
             return messages.Refusal(problem=str(error)).encode()
 
     def _answer(self, request: messages.Request) -> messages.Reply:
+        if isinstance(request, messages.BenchRequest):
+            return self._bench.answer(request)
         match request:
             case messages.GetClock():
                 return messages.Clock(boot_id=clock.boot_id(), monotonic_ns=clock.monotonic_ns())

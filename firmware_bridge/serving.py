@@ -1,5 +1,6 @@
 """The belt's link process. It shares nothing with capture but files, so it cannot delay it."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -11,13 +12,14 @@ from typing import NoReturn
 
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
-from edge_runtime.progress import say
 from firmware_bridge.links import Link, serve_once
 from firmware_bridge.links.serial_port import DEFAULT_BAUD, open_serial
 from firmware_bridge.responder import Responder
 from firmware_bridge.server import Server, belt_credentials
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 32
+
+_logger = logging.getLogger(__name__)
 
 
 def serve(
@@ -78,7 +80,8 @@ def _start(name: str, job: Callable[[], object]) -> Future[None]:
                 job()
             except (SomasoundError, OSError, sqlite3.DatabaseError) as error:
                 if str(error) != said:
-                    say(f"{name}: {(said := str(error))}")
+                    said = str(error)
+                    _logger.warning("%s: %s", name, said)
             except Exception as error:
                 crash.set_exception(error)
                 return

@@ -1,6 +1,7 @@
 """The whole chain on a simulated shirt, through the same code as the real commands."""
 
 import shutil
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,10 @@ import soundfile
 from base_station.fleet.desk_belt import upload_over_pty
 from base_station.report import write_report
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
-from edge_runtime import clock, i2s
+from edge_runtime import i2s
 from edge_runtime.config import load_config
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Event, Mark, Run
+from edge_runtime.log.records import Event, Run
 from edge_runtime.pipeline import Batch
 from edge_runtime.progress import say
 from edge_runtime.replay import Player
@@ -20,8 +21,9 @@ from edge_runtime.sources.emulator import EmulatedSource, Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
+from somasound.demo_week import log_boot, log_week
 from somasound.replaying.spectrogram import draw_spectrogram
-from somasound.replaying.summary import Totals, summary_lines
+from somasound.replaying.summary import Hearts, Totals, summary_lines
 from toolchain.page import Table, as_text
 from toolchain.scoring.events import score_spans
 from toolchain.simulate.interference import Interference
@@ -30,7 +32,6 @@ from toolchain.simulate.shirt import Shirt, shirt_scene
 
 _SHIRT = "full-shirt"
 _DURATION_S = 120
-_MEAL_AT_S = 40
 _FAULTS = (Fault("overrun", None, 70, 71), Fault("dead", 8, 100))
 
 
@@ -53,9 +54,9 @@ def run_demo(out: Path) -> None:
     )
     run, batches = player.start(FileRecording(audio), audio.name)
     records = [record for batch in batches for record in batch]
-    _log_as_if_just_worn(log, run, records)
 
-    say("3/4 Uploading the belt's log over a serial port")
+    say("3/4 Making up a week of such sounds, and uploading the belt's log over a serial port")
+    _log_after_a_week(log, run, records)
     synced = upload_over_pty(log, station)
 
     say("4/4 Drawing the picture and the report")
@@ -66,17 +67,19 @@ def run_demo(out: Path) -> None:
     totals = Totals()
     totals.add(records)
     print(as_text([_against_truth(shirt, run, records)]))
-    print(*summary_lines(run, totals), synced.describe(), sep="\n")
+    heart_lines = Hearts().add(audio.name, run, totals)
+    print(*summary_lines(totals), *heart_lines, synced.describe(), sep="\n")
+    print("The report shows a week made up of these events, with simulated meals and nights.")
     print("", *map(model_caveat, run.models.values()), RESEARCH_ONLY, sep="\n")
     print(f"\nPicture: {picture}\nReport:  {report}")
 
 
-def _log_as_if_just_worn(path: Path, run: Run, records: Batch) -> None:
-    started_ns = clock.monotonic_ns() - _DURATION_S * 10**9
-    worn = {"recording": None, "wearer": "simulated-shirt", "monotonic_start_ns": started_ns}
+def _log_after_a_week(path: Path, run: Run, records: Batch) -> None:
+    start = datetime.now().astimezone() - timedelta(seconds=_DURATION_S)
+    run = run.model_copy(update={"recording": None, "emulated": True, "wearer": "simulated-shirt"})
     with EventLog(path) as log:
-        run_id = log.start_run(run.model_copy(update=worn))
-        log.append(run_id, [*records, Mark("meal", _MEAL_AT_S * i2s.RATE_HZ)])
+        log_week(log, run, [each for each in records if isinstance(each, Event)], until=start)
+        log_boot(log, run, start, records)
 
 
 def _against_truth(shirt: Shirt, run: Run, records: Batch) -> Table:

@@ -11,6 +11,7 @@ from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store
+from base_station.store.takes import expire_takes
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import is_damage
 from edge_runtime.progress import say
@@ -53,6 +54,7 @@ class Watcher:
             if time.monotonic() >= self._check_store_at_s and not self._syncing:
                 self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
                 mend_if_damaged(self._search.station / STORE_NAME)
+            expire_takes(self._search.station)
             wired = self._search.wired()
             for name in self._visits.keys() - {route.name for route in wired}:
                 self._visits[name].due_s = 0  # Whatever is plugged in there next is synced at once.

@@ -1,85 +1,101 @@
-"""Checks a belt from its sound card to its links, and says how to mend each failure."""
+"""Checks a belt from its sound card to its clock, and says how to mend each failure."""
 
 import shutil
-import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from edge_runtime import i2s
+from edge_runtime import clock, i2s
 from edge_runtime.belt.capture import capture_from_card, capture_from_file
 from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.belt.header_panel import HeaderPanel
-from edge_runtime.belt.microphone_checks import Finding, check_microphones, check_tap
+from edge_runtime.belt.health import Status, read_status
+from edge_runtime.belt.microphone_checks import Finding, Second, TapTest, check_microphones
+from edge_runtime.belt.monitor import read_microphones
+from edge_runtime.belt.readings import Viewer
 from edge_runtime.belt.setup import Setup, load_setup, measure_load
 from edge_runtime.config import Config
-from edge_runtime.config.boards import BOARDS, Board
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Gap
-from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.log_file import DISK_ERRORS
+from edge_runtime.pipeline import Pipeline
 from edge_runtime.sources.folders import RAW_SUFFIXES
 from edge_runtime.sources.live import Capture
 
-_LISTEN_S = 3
-_REACH_S = 2  # for the hand to move to the next microphone
+Prompt = Callable[[str], None]
+Seconds = Generator[Second, None, None]
+
+_LISTEN_S, _MIN_LISTEN_S = 6, 3  # Skin contact takes five seconds to judge.
+_SERVICE_SILENT_S = 20
 _MAX_LOAD = 0.5  # of one core
+_MIN_CELL_V = 2.4
+_CLOCK_TICK_S = 1.2
 
 
 def examine(
     folder: BeltFolder,
     config_file: Path | None,
     recording: Path | None,
-    prompt: Callable[[str], None] | None,
+    prompt: Prompt | None,
+    check_links: Callable[[Config | None], Iterator[Finding]],
 ) -> Iterator[Finding]:
     """With `prompt`, also ask for a tap on each microphone.
 
-    A `recording` stands in for all of the hardware, so pins and links are left out.
+    A running service goes on, and lends its readings. Where a recording stands in for the
+    microphones, the pins, the clock and the links are left out.
     """
-    with folder.claimed():
+    with ExitStack() as stack:
+        service: Status | None = None
+        try:
+            stack.enter_context(folder.claimed())
+        except SomasoundError:
+            if config_file or recording:
+                raise
+            service = read_status(folder)
+            config_file = Path(service.config) if service.config else None
+        is_emulated = recording is not None or (service is not None and service.emulated)
+        config = None
         try:
             setup = load_setup(folder.setup, config_file)
         except SomasoundError as error:
-            yield _failure("config and models", error, "correct the config")
-            boards = list(BOARDS.values())
+            yield failure("config and models", str(error), "correct the config")
         else:
-            config, boards = setup.config, [BOARDS[setup.config.board]]
-            if recording:
-                play = partial(capture_from_file, recording, real_time=False)
-                # The bits of an ordinary sound file say nothing about wiring.
-                yield from check_sound(
-                    config, play, prompt, recording.suffix.lower() in RAW_SUFFIXES
-                )
-            else:
-                yield from check_sound(config, capture_from_card, prompt)
-                yield from check_pins(config)
+            config = setup.config
+            seconds = _from_service(folder) if service else _from_source(config, recording)
+            # The bits of an ordinary sound file say nothing about wiring.
+            is_dump = recording is not None and recording.suffix.lower() in RAW_SUFFIXES
+            yield from check_sound(seconds, prompt, check_bits=is_dump or not is_emulated)
+            if not is_emulated:
+                yield check_pins(config, service)
             yield from check_models(setup)
             yield from check_storage(folder, config)
-        if not recording:
-            yield from check_links(folder, boards)
+        if not is_emulated:
+            yield check_clock()
+            yield from check_links(config)
 
 
 def check_sound(
-    config: Config,
-    start_capture: Callable[[Config], Capture],
-    prompt: Callable[[str], None] | None,
-    check_bits: bool = True,
+    seconds: Seconds, prompt: Prompt | None, check_bits: bool = True
 ) -> Iterator[Finding]:
-    channels = sorted(config.channels)
+    ended_early = SomasoundError("the recording ended early; give a longer one")
     try:
-        with closing(start_capture(config)) as capture:
-            words = _listen(capture)
+        with closing(seconds):
+            if len(first := list(islice(seconds, _LISTEN_S))) < _MIN_LISTEN_S:
+                raise ended_early
             yield Finding("sound card", "delivers 32-bit words at 48 kHz")
-            yield from check_microphones(words, config, check_bits)
-            if prompt:
-                for channel in channels:
-                    prompt(f"Tap microphone {channel} ({config.sites[channel - 1]}) a few times.")
-                    _listen(capture, _REACH_S)
-                    yield check_tap(_listen(capture), channel, channels)
+            yield from check_microphones(first, check_bits)
+            taps = TapTest(prompt) if prompt else None
+            while taps and not taps.done:
+                if (second := next(seconds, None)) is None:
+                    raise ended_early
+                if finding := taps.feed(second):
+                    yield finding
     except SomasoundError as error:
-        yield _failure("sound card", error, "check the sound card")
+        yield failure("sound card", str(error), "check the sound card")
 
 
 def check_models(setup: Setup) -> Iterator[Finding]:
@@ -88,77 +104,94 @@ def check_models(setup: Setup) -> Iterator[Finding]:
         yield Finding(f"{bundle.description.task} model", f"{name} gives its reference output")
     load = measure_load(setup)
     mend = "give fewer channels a task, use a smaller model, or check for overheating"
-    yield Finding("headroom", f"listening takes {load:.1%} of one core", mend * (load > _MAX_LOAD))
+    detail = f"listening takes {load:.1%} of one core"
+    yield Finding("headroom", detail, mend if load > _MAX_LOAD else "")
 
 
 def check_storage(folder: BeltFolder, config: Config) -> Iterator[Finding]:
     free_mb, quota_mb = shutil.disk_usage(folder.path).free / 1e6, config.quota_mb
-    short = free_mb + bytes_in(folder.path) / 1e6 < quota_mb
-    mend = "free some space, use a larger card, or lower quota_mb"
-    yield Finding("disk", f"{free_mb:,.0f} MB free for a quota of {quota_mb:,} MB", mend * short)
+    has_room = free_mb + bytes_in(folder.path) / 1e6 >= quota_mb
+    mend = "" if has_room else "free some space, use a larger card, or lower quota_mb"
+    yield Finding("disk", f"{free_mb:,.0f} MB free for a quota of {quota_mb:,} MB", mend)
     try:
-        with EventLog(folder.log) as log:
-            if not log.is_intact():
-                raise SomasoundError("it is corrupt; start the service, which will set it aside")
-            yield Finding("log", f"intact, with {log.backlog:,} records to send")
-    except (SomasoundError, sqlite3.DatabaseError) as error:
-        yield _failure("log", error, "start the service, which sets a corrupt log aside")
-
-
-def check_pins(config: Config) -> Iterator[Finding]:
-    with closing(HeaderPanel(config.pins)) as panel:
-        yield _failure("pins", panel.problem, "") if panel.problem else Finding("pins", "ready")
-
-
-def check_links(
-    folder: BeltFolder, boards: Sequence[Board], root: Path = Path("/")
-) -> Iterator[Finding]:
-    """`boards` are those that this one may be."""
-
-    def text(path: str) -> str:
-        return "".join(file.read_text(errors="replace") for file in root.glob(path))
-
-    def found(subject: str, good: bool, detail: str, mend: str) -> Finding:
-        return Finding(subject, "ready") if good else Finding(subject, detail, mend)
-
-    again = "run belt provision on the card again"
-    paired = all((folder.keys / name).exists() for name in ("belt.key", "station.crt"))
-    yield found("pairing", paired, "the belt has no key or no station", again)
-    yield found("USB link", (root / "dev/ttyGS0").exists(), "no /dev/ttyGS0", again)
-    has_uart = any((root / board.uart[1:]).exists() for board in boards)
-    yield found("UART link", has_uart, f"no {boards[0].uart}", again)
-    consoles = text("proc/consoles")
-    yield found(
-        "serial console",
-        not any(port in consoles for port in ("ttyS", "ttyAMA0", "ttyGS")),
-        "a console shares a link's port",
-        "remove console=serial0 from cmdline.txt",
-    )
-    if not any(root.glob("sys/class/bluetooth/hci*")):
-        yield Finding("Bluetooth", "no adapter", "remove dtoverlay=disable-bt from config.txt")
-    elif "1" in text("sys/class/bluetooth/hci*/rfkill*/soft"):
-        yield Finding("Bluetooth", "blocked", "run: sudo rfkill unblock bluetooth")
+        is_intact, backlog = folder.log_file.use(lambda log: (log.is_intact(), log.backlog))
+    except DISK_ERRORS as error:
+        yield failure("log", str(error), "free some space, or replace the card")
+        return
+    if not is_intact:
+        yield Finding("log", "it is damaged", "restart the belt, which saves what can be saved")
+    elif any(folder.corrupt_logs.glob("*")):
+        mend = "sync the belt, and give it a new card"
+        yield Finding("log", "it was damaged, and has been mended", mend)
     else:
-        le_only = "\nControllerMode = le" in text("etc/bluetooth/main.conf")
-        yield found("Bluetooth", le_only, "not limited to LE", again)
+        yield Finding("log", f"intact, with {backlog:,} records to send")
 
 
-def _failure(subject: str, error: Exception | str, fallback_mend: str) -> Finding:
-    cause, _, mend = str(error).partition("; ")
+def check_pins(config: Config, service: Status | None) -> Finding:
+    if service:
+        problem = service.panel_problem
+    else:
+        with closing(HeaderPanel(config.pins)) as panel:
+            problem = panel.problem
+    return failure("pins", problem, "check the wiring") if problem else Finding("pins", "ready")
+
+
+def check_clock() -> Finding:
+    """Without it, a day that ends with a flat battery before a sync has no date."""
+    if (device := clock.battery_clock()) is None:
+        mend = "wire a DS3231, and provision the card with --clock ds3231"
+        return Finding("clock", "no battery-backed clock", mend)
+    before_s = clock.battery_clock_s()
+    time.sleep(_CLOCK_TICK_S)
+    if before_s is None or clock.battery_clock_s() in (None, before_s):
+        return Finding("clock", "it does not count", "renew its cell, and restart the belt")
+    if not (cell := device / "battery_voltage").exists():  # Only the Pi 5's own tells it.
+        return Finding("clock", "it counts")
+    volts = int(cell.read_text()) / 1e6
+    mend = "" if volts >= _MIN_CELL_V else "put a charged cell on the BAT connector"
+    return Finding("clock", f"it counts, and its cell has {volts:.1f} V", mend)
+
+
+def failure(subject: str, problem: str, fallback_mend: str) -> Finding:
+    cause, _, mend = problem.partition("; ")
     return Finding(subject, cause, mend or fallback_mend)
 
 
-def _listen(capture: Capture, duration_s: int = _LISTEN_S) -> i2s.Words:
-    blocks, frames = [], 0
-    for captured in capture:
-        if captured.problem:
-            raise SomasoundError(captured.problem)
-        if isinstance(captured.block, Gap):
-            if captured.block.reason != "starting":
-                raise SomasoundError("it lost sound to an overrun; stop other heavy programs")
-            continue
-        blocks.append(captured.block.copy())
-        frames += captured.frames
-        if frames >= duration_s * i2s.RATE_HZ:
-            return np.concatenate(blocks)
-    raise SomasoundError("the recording ended early; give a longer one")
+def seconds_of(capture: Capture, config: Config) -> Seconds:
+    """The readings that the service would make of `capture`."""
+    pipeline, blocks = Pipeline(len(config.sites), [], config.shirt_rules), []
+    with closing(capture):
+        for captured in capture:
+            if captured.problem:
+                raise SomasoundError(captured.problem)
+            if isinstance(captured.block, Gap):
+                if captured.block.reason != "starting":
+                    raise SomasoundError("it lost sound to an overrun; stop other heavy programs")
+                continue
+            pipeline.feed(captured.block)
+            blocks.append(captured.block.copy())
+            if sum(map(len, blocks)) >= i2s.RATE_HZ:
+                yield read_microphones(np.concatenate(blocks), pipeline, config)
+                blocks = []
+
+
+def _from_source(config: Config, recording: Path | None) -> Seconds:
+    if recording:
+        yield from seconds_of(capture_from_file(recording, config, real_time=False), config)
+    else:
+        yield from seconds_of(capture_from_card(config), config)
+
+
+def _from_service(folder: BeltFolder) -> Seconds:
+    with closing(Viewer(folder)) as viewer:
+        heard_s = time.monotonic()
+        while time.monotonic() - heard_s < _SERVICE_SILENT_S:
+            for reading in viewer.read(wait_s=1):
+                if reading.microphones:
+                    yield reading.microphones
+                    heard_s = time.monotonic()
+                elif (status := read_status(folder)).state == "paused":
+                    raise SomasoundError("the belt is paused; hold the button for 2 seconds")
+                elif status.problem:
+                    raise SomasoundError(status.problem)
+    raise SomasoundError("the service hears nothing; see: somasound belt errors")

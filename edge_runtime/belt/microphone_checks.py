@@ -1,25 +1,23 @@
-"""What a few seconds of words say about each microphone's wiring."""
+"""What a few seconds of readings say about each microphone's wiring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import mean
 from typing import NamedTuple
 
-import numpy as np
-
 from edge_runtime import i2s
-from edge_runtime.config import Config
-from edge_runtime.log.records import USABLE
-from edge_runtime.shirt import bands
-from edge_runtime.shirt.levels import floor_dbfs, level_dbfs
-from edge_runtime.signal.decimate import Decimator
-from edge_runtime.signal.quality import channel_states
+from edge_runtime.belt.readings import Microphone
+
+Second = Sequence[Microphone]
 
 _OFFSET_RANGE_PERCENT = (-9, -1)
-_TAP_OVER_BACKGROUND = 10  # in amplitude
-_TAP_OVER_OTHERS = 1.5
-_WIRING_MENDS = {
+_TAP_CREST_DB = 20
+_TAP_OVER_OTHERS_DB = 3.5
+_REACH_S, _TAPPING_S = 2, 3  # for the hand to move to the next microphone, and to tap it
+_FAULT_MENDS = {
     "dead": "check its 3.3 V, ground, clock and data wires, and its SEL pin",
     "stuck": "check its data wire, and that the line has a 100 kΩ pull-down",
     "clipped": "take any pressure off it; if that does not help, shorten or shield its wires",
+    "repeating": "restart the belt; if that does not help, check the clock wires and the overlay",
 }
 
 
@@ -29,21 +27,15 @@ class Finding(NamedTuple):
     mend: str = ""  # empty if all is well
 
 
-def check_microphones(
-    words: i2s.Words, config: Config, check_bits: bool = True
-) -> Iterator[Finding]:
-    audio = Decimator(bands.AUDIO, words.shape[1]).feed(words)
-    levels, floors = level_dbfs(audio), floor_dbfs(bands.Bands(len(audio)).feed(audio))
-    states = channel_states(words)
-    for number, channel in sorted(config.channels.items()):
-        row, subject = number - 1, f"microphone {number} ({channel.site})"
-        if states[row] != USABLE:
-            fault = states[row] if states[row] in _WIRING_MENDS else "dead"
-            yield Finding(subject, fault, _WIRING_MENDS[fault])
+def check_microphones(seconds: Sequence[Second], check_bits: bool = True) -> Iterator[Finding]:
+    for readings in zip(*seconds, strict=True):
+        last = readings[-1]
+        subject = f"microphone {last.channel} ({last.site})"
+        if fault := next((each.state for each in readings if each.state in _FAULT_MENDS), None):
+            yield Finding(subject, fault, _FAULT_MENDS[fault])
             continue
-        offset_percent = 100 * words[:, row].mean() / 2**31
-        bits = int(np.bitwise_or.reduce(words[:, row] ^ words[0, row]))
-        lowest_bit = (bits & -bits).bit_length() - 1
+        offset_percent = mean(each.offset_percent for each in readings)
+        lowest_bit = min(each.lowest_bit for each in readings)
         mend = ""
         if check_bits and lowest_bit != i2s.UNUSED_BITS:
             mend = (
@@ -52,29 +44,55 @@ def check_microphones(
             )
         elif not _OFFSET_RANGE_PERCENT[0] < offset_percent < _OFFSET_RANGE_PERCENT[1]:
             mend = "an SPH0645's offset is near -5%; check its supply, or replace it"
-        elif floors[row] > config.rules.too_noisy_above_dbfs:
+        elif last.state == "too_noisy":
             mend = "it is too noisy; try a quiet room, then check its ground wire"
-        worn = "" if levels[row] >= config.rules.off_skin_below_dbfs else " (as if not worn)"
+        contact = {True: "on the skin, ", False: "off the skin, ", None: ""}[last.on_skin]
         detail = (
-            f"level {levels[row]:.0f} dBFS{worn}, floor {floors[row]:.0f} dBFS,"
+            f"{contact}level {last.level_dbfs:.0f} dBFS, floor {last.floor_dbfs:.0f} dBFS,"
             f" offset {offset_percent:.1f}%, lowest bit {lowest_bit}"
         )
         yield Finding(subject, detail, mend)
 
 
-def check_tap(words: i2s.Words, tapped: int, channels: Sequence[int]) -> Finding:
-    """Whether the microphone that was tapped is the one on channel `tapped`."""
+def tapped_channels(microphones: Iterable[Microphone]) -> list[int]:
+    """The channel with the loudest tap, and a second one if that heard it about as well."""
+    peaks_dbfs: dict[int, float] = {}
+    for each in sorted(microphones, key=lambda each: each.peak_dbfs, reverse=True):
+        if each.crest_db > _TAP_CREST_DB:
+            peaks_dbfs.setdefault(each.channel, each.peak_dbfs)
+    rival_dbfs = max(peaks_dbfs.values(), default=0) - _TAP_OVER_OTHERS_DB
+    return [channel for channel, peak in peaks_dbfs.items() if peak > rival_dbfs][:2]
+
+
+class TapTest:
+    """Asks for taps on each microphone in turn. Feed it a second at a time until it is done."""
+
+    def __init__(self, prompt: Callable[[str], None]) -> None:
+        self._prompt = prompt
+        self._turn = 0
+        self._seconds: list[Second] = []
+        self.done = False
+
+    def feed(self, second: Second) -> Finding | None:
+        wanted = second[self._turn]
+        if not self._seconds:
+            self._prompt(f"Tap microphone {wanted.channel} ({wanted.site}) a few times.")
+        self._seconds.append(second)
+        if len(self._seconds) < _REACH_S + _TAPPING_S:
+            return None
+        heard_on = tapped_channels(each for own in self._seconds[_REACH_S:] for each in own)
+        self._turn, self._seconds = self._turn + 1, []
+        self.done = self._turn == len(second)
+        return _judge_tap(wanted.channel, heard_on)
+
+
+def _judge_tap(tapped: int, heard_on: Sequence[int]) -> Finding:
     subject = f"tap on microphone {tapped}"
-    swings = {}
-    for channel in channels:
-        swing = np.abs(words[:, channel - 1] - np.median(words[:, channel - 1]))
-        if swing.max() > _TAP_OVER_BACKGROUND * np.median(swing):
-            swings[channel] = swing.max()
-    if not swings:
+    if not heard_on:
         return Finding(subject, "not heard", "tap right on it, and check its wires")
-    loudest, *others = sorted(swings, key=swings.__getitem__, reverse=True)
-    if others and swings[loudest] < _TAP_OVER_OTHERS * swings[others[0]]:
-        detail = f"heard alike on channels {loudest} and {others[0]}"
+    if len(heard_on) > 1:
+        detail = f"heard alike on channels {heard_on[0]} and {heard_on[1]}"
         return Finding(subject, detail, "lay them apart on something soft, and tap more gently")
-    mend = f"swap its wires or SEL pin with channel {loudest}'s, or the two sites in the config"
-    return Finding(subject, f"heard on channel {loudest}", "" if loudest == tapped else mend)
+    (channel,) = heard_on
+    mend = f"swap its wires or SEL pin with channel {channel}'s, or the two sites in the config"
+    return Finding(subject, f"heard on channel {channel}", "" if channel == tapped else mend)

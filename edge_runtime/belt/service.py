@@ -15,6 +15,7 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.health import Status, StatusWriter
 from edge_runtime.belt.live_run import LiveRun
+from edge_runtime.belt.monitor import Monitor
 from edge_runtime.belt.panel import Light, Panel
 from edge_runtime.belt.storage import AUDIO_SHARE
 from edge_runtime.belt.take_writer import TakeWriter
@@ -39,9 +40,11 @@ class Service:
         config_file: Path | None = None,
         recording: str | None = None,  # the file that stands in for the microphones
         open_panel: Callable[[Pins], Panel] = HeaderPanel,
+        in_real_time: bool = False,  # Then a recording is dated, as microphones are.
     ) -> None:
         self._folder, self._start_capture, self._open_panel = folder, start_capture, open_panel
         self._current, self._recording = CurrentSetup(folder, config_file), recording
+        self._in_real_time = in_real_time
         self._battery = BatteryWatch(folder)
         self._gaps: Counter[str] = Counter()
         self._chores_ns = clock.monotonic_ns()
@@ -69,8 +72,11 @@ class Service:
         """One run. It ends on a stop, or when the wearer or the setup changes."""
         setup, wearer = self._current.setup, self._wearer()
         audio_bytes = int(setup.config.quota_mb * 10**6 * AUDIO_SHARE)
-        self._run = LiveRun(self._folder, setup, wearer, self._recording, self._gaps)
+        as_if_live = self._recording is not None and self._in_real_time
+        recording = None if as_if_live else self._recording
+        self._run = LiveRun(self._folder, setup, wearer, recording, self._gaps, emulated=as_if_live)
         self._takes = TakeWriter(self._folder, wearer, audio_bytes)
+        self._monitor = Monitor(self._folder, setup.config, self._run.pipeline)
         self._panel = self._open_panel(setup.config.pins)
         try:
             with (
@@ -111,7 +117,7 @@ class Service:
         if self._paused:
             captured = captured._replace(block=Gap(captured.frames, "paused"))
         self._takes.write(captured, self._panel)
-        self._run.feed(captured)
+        self._monitor.hear(captured.block, self._run.feed(captured))
         for meal_ns in meals_ns:
             self._run.mark("meal", meal_ns)
         return bool(presses)
@@ -152,6 +158,7 @@ class Service:
             emulated=self._recording is not None,
         )
         self._status.publish(status)
+        self._monitor.publish()
 
     def _state(self) -> str:
         if self._current.problem:

@@ -1,6 +1,7 @@
 """The belt's end of Bluetooth LE: a GATT server in BlueZ that stays findable."""
 
 import asyncio
+import platform
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,11 @@ _GRUDGE_S = 60
 _IDLE_CHECK_S = 60  # in case BlueZ stops advertising without a signal
 _CALL_LIMIT_S = 30
 _ADVERTISING = "org.bluez.LEAdvertisingManager1"
+_REGISTER = f"{_ADVERTISING}.RegisterAdvertisement"
+_UNREGISTER = f"{_ADVERTISING}.UnregisterAdvertisement"
+_LIST_OBJECTS = "org.freedesktop.DBus.ObjectManager.GetManagedObjects"
+_SET_PROPERTY = "org.freedesktop.DBus.Properties.Set"
+_NO_BELTS_ID = "00000000"
 _SIGNALS = (
     "type='signal',sender='org.bluez',member='PropertiesChanged',arg0='org.bluez.Device1'",
     "type='signal',sender='org.bluez',member='PropertiesChanged',arg0='org.bluez.Adapter1'",
@@ -37,6 +43,58 @@ def serve_bluetooth(keys: Path, new_server: Callable[[], Server]) -> None:
     except (DBusError, OSError, EOFError) as error:
         cause = str(error) or "no answer"
         raise SomasoundError(f"{cause}; check `systemctl status bluetooth` and `rfkill`") from error
+
+
+def try_advertising() -> str:
+    """For the doctor: register an advertisement like the belt's, and withdraw it."""
+    try:
+        return asyncio.run(asyncio.wait_for(_try_advertising(), _CALL_LIMIT_S))
+    except (DBusError, OSError, EOFError) as error:
+        raise SomasoundError(
+            f"BlueZ cannot advertise ({str(error) or 'no answer'}) on kernel {platform.release()};"
+            " check `systemctl status bluetooth`, and that the kernel is not 6.18.34 or 6.12.93"
+        ) from error
+
+
+async def _try_advertising() -> str:
+    bus = await MessageBus(bus_type=BusType.SYSTEM).connect()
+    try:
+        objects = await bluez.call(bus, "/", _LIST_OBJECTS)
+        adapter = _choose_adapter(objects)
+        powered = "org.bluez.Adapter1", "Powered", Variant("b", True)
+        await bluez.call(bus, adapter, _SET_PROPERTY, "ssv", *powered)
+        bus.export(bluez.ADVERTISEMENT, bluez.Advertisement(_NO_BELTS_ID))
+        try:
+            await bluez.call(bus, adapter, _REGISTER, "oa{sv}", bluez.ADVERTISEMENT, {})
+        except DBusError:
+            if _connected(objects, adapter):  # Not every adapter can advertise meanwhile.
+                return "a device has found it and is connected"
+            raise
+        await bluez.call(bus, adapter, _UNREGISTER, "o", bluez.ADVERTISEMENT)
+        return "it advertises"
+    finally:
+        bus.disconnect()
+
+
+def _choose_adapter(objects: dict[str, Any]) -> str:
+    adapters = [
+        path
+        for path, has in objects.items()
+        if _ADVERTISING in has and path.endswith(gatt.chosen_adapter() or "")
+    ]
+    if not adapters:
+        raise OSError("no Bluetooth LE adapter")
+    return min(adapters)
+
+
+def _connected(objects: dict[str, Any], adapter: str) -> set[str]:
+    return {
+        path
+        for path, has in objects.items()
+        if path.startswith(f"{adapter}/")
+        and "org.bluez.Device1" in has
+        and has["org.bluez.Device1"]["Connected"].value
+    }
 
 
 class _Guest(gatt.QueuedLink):
@@ -94,14 +152,7 @@ class _Peripheral:
                     daemon, "/org/freedesktop/DBus", daemon, "AddMatch", signature="s", body=[rule]
                 )
             )
-        adapters = [
-            path
-            for path, has in (await self._objects()).items()
-            if _ADVERTISING in has and path.endswith(gatt.chosen_adapter() or "")
-        ]
-        if not adapters:
-            raise OSError("no Bluetooth LE adapter")
-        self._adapter = min(adapters)
+        self._adapter = _choose_adapter(await self._objects())
         await self._set("Alias", Variant("s", "somasound"))  # The host's name may be a person's.
         await self._set("Pairable", Variant("b", False))
         await self._set("Powered", Variant("b", True))
@@ -115,13 +166,7 @@ class _Peripheral:
             raise OSError("BlueZ or its adapter went away")
         if not adapter["org.bluez.Adapter1"]["Powered"].value:
             raise OSError("the adapter was switched off")
-        connected = {
-            path
-            for path, has in objects.items()
-            if path.startswith(f"{self._adapter}/")
-            and "org.bluez.Device1" in has
-            and has["org.bluez.Device1"]["Connected"].value
-        }
+        connected = _connected(objects, self._adapter)
         for path in self._guests.keys() - connected:
             self._guests.pop(path).hang_up()
         for path in connected:
@@ -144,13 +189,10 @@ class _Peripheral:
                 await self._call(path, "org.bluez.Device1.Disconnect")
 
     async def _advertise(self) -> None:
-        unregister, register = (
-            f"{_ADVERTISING}.{verb}Advertisement" for verb in ("Unregister", "Register")
-        )
         with suppress(DBusError):
-            await self._call(self._adapter, unregister, "o", bluez.ADVERTISEMENT)
+            await self._call(self._adapter, _UNREGISTER, "o", bluez.ADVERTISEMENT)
         try:
-            await self._call(self._adapter, register, "oa{sv}", bluez.ADVERTISEMENT, {})
+            await self._call(self._adapter, _REGISTER, "oa{sv}", bluez.ADVERTISEMENT, {})
         except DBusError:
             if self._guests:
                 return  # Not every adapter can advertise while it is connected.
@@ -186,11 +228,10 @@ class _Peripheral:
         return self._guests[path]
 
     async def _objects(self) -> dict[str, Any]:
-        return await self._call("/", "org.freedesktop.DBus.ObjectManager.GetManagedObjects")
+        return await self._call("/", _LIST_OBJECTS)
 
     async def _set(self, name: str, value: Variant) -> None:
-        setter = "org.freedesktop.DBus.Properties.Set"
-        await self._call(self._adapter, setter, "ssv", "org.bluez.Adapter1", name, value)
+        await self._call(self._adapter, _SET_PROPERTY, "ssv", "org.bluez.Adapter1", name, value)
 
     async def _call(self, *arguments: Any) -> Any:
         return await asyncio.wait_for(bluez.call(self._bus, *arguments), _CALL_LIMIT_S)

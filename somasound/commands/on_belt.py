@@ -1,4 +1,4 @@
-"""The commands that run on the belt itself."""
+"""The belt's service, and the options that name a belt on this computer."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from somasound.commands import JsonFlag, belt
+from somasound.commands import belt
 
 if TYPE_CHECKING:
     from edge_runtime.belt.folder import BeltFolder
@@ -72,6 +72,7 @@ def run(
             config_file=find_config(config) if config else None,
             recording=str(emulate) if emulate else None,
             open_panel=(lambda _: TerminalPanel()) if terminal_panel else HeaderPanel,
+            in_real_time=not fast,
         )
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: service.stop())
@@ -79,54 +80,17 @@ def run(
     raise typer.Exit(exit_status)
 
 
-@belt.command()
-def status(state: StateOption = None, as_json: JsonFlag = False) -> None:
-    """Say how the belt is doing."""
-    from edge_runtime.belt.health import read_health
-    from edge_runtime.belt.wording import describe_health
-    from edge_runtime.log.event_log import EventLog
-
-    folder = belt_folder(state, must_exist=True)
-    with EventLog(folder.log, create=False) as log:
-        health = read_health(folder, log)
-    typer.echo(health.model_dump_json() if as_json else "\n".join(describe_health(health)))
-
-
-@belt.command()
-def record(
-    minutes: Annotated[float | None, typer.Option(help="How long to save audio, up to 60.")] = None,
-    keep_hours: Annotated[
-        float, typer.Option(help="Delete it after the belt has run for so long, up to 720.")
-    ] = 24,
-    stop: Annotated[bool, typer.Option("--stop", help="Stop saving audio now.")] = False,
-    state: StateOption = None,
-) -> None:
-    """Save audio for labelling. The light stays on meanwhile, and the audio expires."""
-    from edge_runtime.belt.takes import request_take, stop_takes
-    from edge_runtime.errors import SomasoundError
-
-    folder = belt_folder(state, must_exist=True)
-    if stop:
-        stop_takes(folder)
-        return
-    if minutes is None or not (0 < minutes <= 60 and 0 < keep_hours <= 720):
-        raise SomasoundError("say how long: --minutes up to 60, and --keep-hours up to 720")
-    take = request_take(folder, minutes * 60, keep_hours * 3600)
-    typer.echo(
-        f"Saving {minutes:g} min of audio, speech included. It is deleted once the belt has run"
-        f" for another {keep_hours:g} h.",
-        err=True,
-    )
-    typer.echo(take)
-
-
 def belt_folder(state: Path | None, *, must_exist: bool = False) -> "BeltFolder":
     from edge_runtime.belt.folder import DEFAULT_FOLDER, BeltFolder
     from edge_runtime.errors import SomasoundError
 
     folder = BeltFolder(state or DEFAULT_FOLDER)
-    if must_exist and not folder.log.exists():
-        raise SomasoundError(f"{folder.path}: no belt has run here; give its folder with --state")
+    has_run = folder.log.exists() or any(folder.path.glob("errors-*.json"))
+    if must_exist and not has_run:
+        raise SomasoundError(
+            f"{folder.path}: no belt has run here; give its folder with --state,"
+            " or the station that it is paired with as --station"
+        )
     return folder
 
 

@@ -39,9 +39,11 @@ def serve(
     bluetooth: Annotated[bool, typer.Option("--bluetooth", help="Serve Bluetooth too.")] = False,
 ) -> None:
     """Answer the station. With no link named, on a pseudo-terminal."""
+    import logging
     import shlex
 
     from edge_runtime.belt.folder import DEFAULT_FOLDER, BeltFolder
+    from edge_runtime.belt.recent_errors import keeping_errors
     from edge_runtime.errors import SomasoundError
     from edge_runtime.progress import say
     from firmware_bridge import desk, serving
@@ -58,4 +60,6 @@ def serve(
         desk.desk_belt(log, station_folder(station)) if log else BeltFolder(state or DEFAULT_FOLDER)
     )
     on_pty = None if ports or bluetooth else announce
-    serving.serve(folder, ports or (), baud, bluetooth=bluetooth, on_pty=on_pty)
+    logging.basicConfig(format="%(message)s")
+    with keeping_errors(folder, "link"):
+        serving.serve(folder, ports or (), baud, bluetooth=bluetooth, on_pty=on_pty)

@@ -33,9 +33,13 @@ BeltName = Annotated[
 
 
 def station_folder(station: Path | None) -> Path:
+    """Every command that uses a station comes through here, so its audio expires here too."""
+    from base_station.store.takes import expire_takes
     from firmware_bridge.pairing import default_station_folder
 
-    return station or default_station_folder()
+    folder = station or default_station_folder()
+    expire_takes(folder)
+    return folder
 
 
 def search_for(

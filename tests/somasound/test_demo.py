@@ -1,9 +1,10 @@
 import json
 
+from base_station.report import write_report
 from base_station.store.reading import reading
 from edge_runtime.bundle import shipped_bundle
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Event
+from edge_runtime.log.records import Anchor, Event
 
 
 def test_the_demo_brings_all_three_detectors_to_the_station(somasound, tmp_path):
@@ -15,7 +16,10 @@ def test_the_demo_brings_all_three_detectors_to_the_station(somasound, tmp_path)
     assert kinds >= {"bowel", "swallow", "heart_normal"}
     with reading(tmp_path / "demo-station") as store:
         (stored,) = store.db.execute("SELECT count(*) FROM records").fetchone()
-        assert stored + len(store.runs()) == len(records)
+        assert stored + len(store.runs()) == sum(not isinstance(r, Anchor) for r in records)
+    figures = write_report(tmp_path / "demo-station", None)
+    assert len(figures.meals) == 21
+    assert len(figures.days) >= 7
     assert (tmp_path / "demo-spectrogram.png").read_bytes().startswith(b"\x89PNG")
     assert "Bowel" in (tmp_path / "demo-report.html").read_text()
     assert "not a medical device" in result.stdout

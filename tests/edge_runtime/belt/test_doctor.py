@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import soundfile
 
-from edge_runtime.belt.doctor import check_links, check_sound, check_storage
+from edge_runtime import clock
+from edge_runtime.belt import doctor
+from edge_runtime.belt.doctor import check_clock, check_sound, check_storage, seconds_of
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.belt.microphone_checks import check_microphones
 from edge_runtime.config import load_config, parse_config
 from edge_runtime.config.boards import BOARDS
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.sources.live import emulated_capture
+from firmware_bridge.bench.checkup import check_bluetooth, check_cables
 from tests.edge_runtime.belt.rig import (
     RATE,
     TWO_BOWEL_MICS,
@@ -40,10 +42,11 @@ CONFIG = parse_config(TWO_BOWEL_MICS.encode())
     ],
 )
 def test_each_wiring_fault_is_named_with_its_mend(damage, mend):
-    words = bowel_words()[: 3 * RATE].copy()
+    words = bowel_words()[: 6 * RATE].copy()
     words[:, 1] = damage(words[:, 1].copy())
-    good, bad = check_microphones(words, CONFIG)
+    _, good, bad = check_sound(seconds_of(emulated_capture(np.split(words, 6)), CONFIG), None)
     assert good.mend == ""
+    assert "on the skin" in good.detail
     assert mend in bad.mend
 
 
@@ -56,11 +59,11 @@ def test_each_wiring_fault_is_named_with_its_mend(damage, mend):
     ],
 )
 def test_the_tap_test_finds_swapped_wires(taps, details):
-    audio, prompts = background(14, 2), []
-    add_burst(audio, 6, taps[0])
-    add_burst(audio, 11, taps[1])
-    blocks = np.split(words_of(audio), 14)
-    findings = list(check_sound(CONFIG, lambda _: emulated_capture(blocks), prompts.append))[-2:]
+    audio, prompts = background(16, 2), []
+    add_burst(audio, 9, taps[0])
+    add_burst(audio, 14, taps[1])
+    blocks = np.split(words_of(audio), 16)
+    findings = list(check_sound(seconds_of(emulated_capture(blocks), CONFIG), prompts.append))[-2:]
     assert [
         each.detail[: len(text)] for each, text in zip(findings, details, strict=True)
     ] == details
@@ -72,7 +75,7 @@ def test_links_fail_with_a_mend_until_they_are_set_up(tmp_path):
     folder = BeltFolder(tmp_path)
 
     def failures(board):
-        findings = check_links(folder, [BOARDS[board]], tmp_path)
+        findings = *check_cables(folder, [BOARDS[board]], tmp_path), check_bluetooth(tmp_path)
         return [finding.subject for finding in findings if finding.mend]
 
     (tmp_path / "proc").mkdir()
@@ -84,13 +87,38 @@ def test_links_fail_with_a_mend_until_they_are_set_up(tmp_path):
         "dev/ttyGS0": "",
         "dev/serial0": "",
         "proc/consoles": "tty1 -WU (EC p) 4:1\n",
-        "sys/class/bluetooth/hci0/rfkill1/soft": "0\n",
-        "etc/bluetooth/main.conf": "[General]\nControllerMode = le\n",
+        "etc/systemd/system/somasound-link.service": "ExecStart=somasound belt serve\n",
     }.items():
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).write_text(text)
     assert failures("pi4") == []
     assert failures("pi5") == ["UART link"]  # Its serial0 is the debug connector.
+
+
+@pytest.mark.parametrize(
+    ("counts", "cell_uv", "detail", "is_fine"),
+    [
+        (None, None, "no battery-backed clock", False),
+        (("", ""), None, "does not count", False),
+        (("7", "7"), None, "does not count", False),
+        (("7", "8"), None, "it counts", True),
+        (("7", "8"), "4000", "0.0 V", False),
+        (("7", "8"), "2950001", "3.0 V", True),
+    ],
+)
+def test_the_clock_must_count_and_have_a_cell(
+    tmp_path, monkeypatch, counts, cell_uv, detail, is_fine
+):
+    monkeypatch.setattr(clock, "RTC_CLASS", tmp_path)
+    if counts:
+        (device := tmp_path / "rtc0").mkdir()
+        (device / "name").write_text("rpi-rtc")
+        (count := device / "since_epoch").write_text(counts[0])
+        monkeypatch.setattr(doctor.time, "sleep", lambda _: count.write_text(counts[1]))
+    if cell_uv:
+        (device / "battery_voltage").write_text(cell_uv)
+    assert detail in (finding := check_clock()).detail
+    assert is_fine == (not finding.mend)
 
 
 def test_doctor_goes_on_past_a_missing_card_and_fails(somasound, tmp_path):
@@ -100,7 +128,7 @@ def test_doctor_goes_on_past_a_missing_card_and_fails(somasound, tmp_path):
     assert result.returncode == 1
     assert not findings["sound card"]["ok"]
     assert findings["bowel model"]["ok"]
-    assert {"headroom", "disk", "log", "pins", "USB link", "Bluetooth"} <= findings.keys()
+    assert {"headroom", "disk", "log", "pins", "clock", "USB link", "Bluetooth"} <= findings.keys()
 
 
 def test_a_16_bit_recording_passes_as_good_microphones(somasound, tmp_path):
@@ -114,4 +142,5 @@ def test_a_log_with_a_lost_page_is_a_finding(tmp_path):
     EventLog((folder := BeltFolder(tmp_path)).log).close()
     folder.log.write_bytes(folder.log.read_bytes()[:-4096] + bytes(4096))
     _, log = check_storage(folder, load_config("two-mics"))
-    assert "corrupt log aside" in log.mend
+    assert log.mend
+    assert "damaged" in log.detail
