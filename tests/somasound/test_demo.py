@@ -4,7 +4,7 @@ from base_station.report import write_report
 from base_station.store.reading import reading
 from edge_runtime.bundle import shipped_bundle
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Anchor, Event
+from edge_runtime.log.records import Event
 
 
 def test_the_demo_brings_all_three_detectors_to_the_station(somasound, tmp_path):
@@ -16,7 +16,7 @@ def test_the_demo_brings_all_three_detectors_to_the_station(somasound, tmp_path)
     assert kinds >= {"bowel", "swallow", "heart_normal"}
     with reading(tmp_path / "demo-station") as store:
         (stored,) = store.db.execute("SELECT count(*) FROM records").fetchone()
-        assert stored + len(store.runs()) == sum(not isinstance(r, Anchor) for r in records)
+        assert stored + len(store.runs()) == len(records)
     figures = write_report(tmp_path / "demo-station", None)
     assert len(figures.meals) == 21
     assert len(figures.days) >= 7
