@@ -1,16 +1,15 @@
-"""A labelled scene at the neck: swallows, speech and other sounds in turn, through one channel."""
+"""Labelled scenes for one microphone at the neck, with every sound through the same channel."""
 
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
-from scipy import signal
 
 from edge_runtime.i2s import Floats
 from toolchain.datasets.manifest import Label
-from toolchain.simulate import body, room, throat
-from toolchain.simulate.interference import Interference, Kind, read_clip
+from toolchain.simulate import body, neck_sounds, room, throat
+from toolchain.simulate.interference import Interference, Kind
+from toolchain.simulate.neck_sounds import FRAMES_PER_S, Shares, Sound, any_of, frame_levels
 from toolchain.simulate.scene import Scene, recorded
 from toolchain.simulate.sensor import Sensor
 from toolchain.simulate.shapes import (
@@ -22,52 +21,143 @@ from toolchain.simulate.shapes import (
     log_uniform,
     rms,
 )
-from toolchain.simulate.swallow import swallow
 
-_FRAMES_PER_S = 100
 _OVER_FLOOR_DB = (15, 52)  # a swallow's loudest frame; real ones measure 17 to 53
 _OVER_NEIGHBOURS_DB = 7
-_PEAK_ABOVE_HZ = 100  # Levels leave out movement and most of the pulse.
+_MUFFLED_SHARE = {"speech": 0.6, "cough": 0.6, "other": 0.3}
+NOT_SWALLOWS: Shares = {
+    neck_sounds.talk: 0.4,
+    neck_sounds.noise: 0.25,
+    neck_sounds.cough: 0.15,
+    neck_sounds.airway: 0.07,
+    neck_sounds.yawn: 0.07,
+    neck_sounds.laugh: 0.03,
+    neck_sounds.panting: 0.03,
+}
 
 
-def neck_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    """Swallows, and as much talk and noise as `real` allows, over the body's background."""
-    samples = round(duration_s * rate_hz)
-    sensor = Sensor.random(rng, rate_hz) if rng.random() < 0.7 else np.asarray
-    typical_db = rng.uniform(*_OVER_FLOOR_DB)
-    audio = sensor(_background(rng, samples, rate_hz, real, min(28, typical_db - 8)))
-    audio += rng.standard_normal(samples, np.float32) * rms(audio) * gain(rng.uniform(-60, -15))
-    levels = _levels(audio, rate_hz)
-    floor = np.quantile(levels, 0.3)
+class Neck:
+    """The body's background through a random sensor, over which sounds are placed."""
+
+    def __init__(
+        self,
+        rng: Generator,
+        duration_s: float,
+        rate_hz: int,
+        real: Interference,
+        swallow_db: float | None = None,
+    ) -> None:
+        """`swallow_db` is how far this wearer's swallows typically stand over the floor."""
+        self._rng, self._duration_s, self._rate_hz = rng, duration_s, rate_hz
+        self.swallow_db = swallow_db or rng.uniform(*_OVER_FLOOR_DB)
+        self._sensor = Sensor.random(rng, rate_hz) if rng.random() < 0.7 else np.asarray
+        self._echoes = rng.random() < 0.15  # A phone hears the room too.
+        samples, loudest_db = round(duration_s * rate_hz), min(28, self.swallow_db - 8)
+        audio = self._sensor(_background(rng, samples, rate_hz, real, loudest_db))
+        audio += rng.standard_normal(samples, np.float32) * rms(audio) * gain(rng.uniform(-60, -15))
+        self.audio, self._background = audio, frame_levels(audio, rate_hz)
+        self._floor = np.quantile(self._background, 0.3)
+        self._labels: list[Label] = []
+
+    def add(self, audio: Floats, onset_s: float, over_floor_db: float) -> None:
+        """Add a sound without a label, so that its loudest frame stands that far over the floor."""
+        rng, rate_hz = self._rng, self._rate_hz
+        audio = np.pad(audio, (0, rate_hz // 4))
+        if self._echoes:
+            audio += room.reverberate(rng, audio, rate_hz) * gain(rng.uniform(-28, -10))
+        audio = self._sensor(audio)
+        scale = self._floor * gain(over_floor_db) / (frame_levels(audio, rate_hz).max() + 1e-20)
+        add_at(self.audio, audio * scale, round(onset_s * rate_hz))
+
+    def place(self, sound: Sound, onset_s: float, over_floor_db: float | None = None) -> None:
+        """By default at a level that suits its kind. A swallow is placed whole or not at all."""
+        rng, audio, end_s = self._rng, sound.audio, onset_s + sound.length_s
+        if over_floor_db is None:
+            over_floor_db = max(_OVER_FLOOR_DB[0], rng.normal(self.swallow_db, 4))
+            over_floor_db += {"swallow": 0, "cough": rng.uniform(0, 25)}.get(
+                sound.kind, rng.uniform(-6, 18)
+            )
+        if sound.kind == "swallow":
+            if onset_s < 0 or end_s >= self._duration_s:
+                return
+            first, last = (int(at_s * FRAMES_PER_S) for at_s in (onset_s, end_s))
+            neighbours = self._background[max(0, first - 30) : last + 30].max() / self._floor
+            over_floor_db = max(over_floor_db, 20 * np.log10(neighbours) + _OVER_NEIGHBOURS_DB)
+        elif rng.random() < _MUFFLED_SHARE[sound.kind]:
+            audio = room.through_body(rng, audio, self._rate_hz)
+        self.add(audio, onset_s, over_floor_db)
+        self._labels += _moved(sound.labels, onset_s, self._duration_s)
+
+    def label(self, onset_s: float, offset_s: float, kind: str) -> None:
+        self._labels += _moved([Label(onset_s, offset_s, kind)], 0, self._duration_s)
+
+    def scene(self) -> Scene:
+        audio = self.audio
+        if self._rng.random() < 0.12:
+            audio = _gain_controlled(self._rng, audio, self._rate_hz)
+        return Scene(recorded(self._rng, audio), self._rate_hz, sorted(self._labels))
+
+
+def neck_scene(
+    rng: Generator,
+    duration_s: float,
+    rate_hz: int,
+    real: Interference,
+    others: Shares = NOT_SWALLOWS,
+    swallow_share: float | None = None,
+) -> Scene:
+    """Swallows and `others` in turn, over the body's background."""
+    neck = Neck(rng, duration_s, rate_hz, real)
     if rng.random() < 0.35:
-        clicks = sensor(throat.mouth_clicks(rng, samples, rate_hz))
-        height = floor * gain(typical_db - rng.uniform(12, 25))
-        audio += clicks * np.float32(height / (_levels(clicks, rate_hz).max() + 1e-9))
-
-    labels = []
-    swallow_share, echoes = rng.choice([0.3, 0.6, 1]), rng.random() < 0.15
-    onset_s = rng.uniform(0, 2.5)
+        clicks = throat.mouth_clicks(rng, len(neck.audio), rate_hz)
+        neck.add(clicks, 0, neck.swallow_db - rng.uniform(12, 25))
+    swallow_share = swallow_share or rng.choice([0.3, 0.6, 1])
+    onset_s = rng.uniform(0, min(2.5, duration_s / 2.5))
     while onset_s < duration_s - 0.3:
-        kind, sound, length_s = _turn(rng, rate_hz, real, swallow_share)
-        sound = np.pad(sound, (0, rate_hz // 4))
-        if echoes:  # A phone hears the room too.
-            sound += room.reverberate(rng, sound, rate_hz) * gain(rng.uniform(-28, -10))
-        sound = sensor(sound)
-        height = floor * gain(max(_OVER_FLOOR_DB[0], rng.normal(typical_db, 4)))
-        if kind == "swallow":
-            first, last = (int(s * _FRAMES_PER_S) for s in (onset_s, onset_s + length_s))
-            neighbours = levels[max(0, first - 30) : last + 30].max()
-            height = max(height, neighbours * gain(_OVER_NEIGHBOURS_DB))
-        else:
-            height *= gain(rng.uniform(-6, 18))
-        if kind != "swallow" or onset_s + length_s < duration_s:
-            scaled = sound * (height / (_levels(sound, rate_hz).max() + 1e-20))
-            add_at(audio, scaled, round(onset_s * rate_hz))
-            labels.append(Label(onset_s, min(onset_s + length_s, duration_s), kind))
-        onset_s += length_s + log_uniform(rng, 0.9, 5)
-    if rng.random() < 0.12:
+        shares = {neck_sounds.swallow: 1.0} if rng.random() < swallow_share else others
+        sound = any_of(rng, rate_hz, real, shares)
+        neck.place(sound, onset_s)
+        onset_s += sound.length_s + log_uniform(rng, 0.9, 5)
+    return neck.scene()
+
+
+def clip_scene(
+    rng: Generator, longest_s: float, rate_hz: int, real: Interference, shares: Shares
+) -> Scene:
+    """One kind of sound as a tester may bring it: alone, trimmed, or padded with silence."""
+    sound = any_of(rng, rate_hz, real, shares)
+    audio = sound.audio
+    if rng.random() < 0.3:
+        audio = np.pad(audio, (0, rate_hz // 3))
+        audio += room.reverberate(rng, audio, rate_hz) * gain(rng.uniform(-25, 0))
+    if rng.random() < 0.25:
+        audio = room.through_body(rng, audio, rate_hz)
+    before_s, after_s = (log_uniform(rng, 0.03, 3) for _ in range(2))
+    audio = np.pad(audio, (int(before_s * rate_hz), int(after_s * rate_hz)))
+    peak = frame_levels(audio, rate_hz).max()
+    if sound.kind == "swallow" or rng.random() < 0.75:
+        floor = real.draw(rng, "noise", len(audio), rate_hz) if rng.random() < 0.4 else None
+        if floor is None or rms(floor) < 1e-4:
+            floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-8, 0))
+        scale = peak * gain(rng.uniform(-55, -12)) / (frame_levels(floor, rate_hz).max() + 1e-20)
+        audio = audio + floor * np.float32(scale)
+    if rng.random() < 0.2:
         audio = _gain_controlled(rng, audio, rate_hz)
-    return Scene(recorded(rng, audio), rate_hz, labels)
+    audio = audio[: round(longest_s * rate_hz)]
+    return Scene(
+        recorded(rng, audio), rate_hz, _moved(sound.labels, before_s, len(audio) / rate_hz)
+    )
+
+
+def chest_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """Nothing but a loud heart, and whatever else its stethoscope picked up."""
+    samples = round(duration_s * rate_hz)
+    audio = real.draw(rng, "heart", samples, rate_hz) if rng.random() < 0.85 else None
+    if audio is None:
+        audio = body.sharp_heartbeat(rng, samples, rate_hz)
+    floor = coloured_noise(rng, samples, rate_hz, rng.uniform(-9, 0))
+    audio += floor * np.float32(rms(audio) * gain(rng.uniform(-70, -20)))
+    return Scene(recorded(rng, audio), rate_hz, [Label(0, duration_s, "other")])
 
 
 def crowded_scene(
@@ -93,7 +183,7 @@ def _background(
     rng: Generator, samples: int, rate_hz: int, real: Interference, loudest_db: float
 ) -> Floats:
     audio = coloured_noise(rng, samples, rate_hz, rng.uniform(-8, 0))
-    floor = np.median(_levels(audio, rate_hz))
+    floor = np.median(frame_levels(audio, rate_hz))
     for share, sound, low_db, high_db in [
         (0.35, body.heartbeat, 0, 28),
         (0.45, body.breathing, -12, 14),
@@ -111,61 +201,27 @@ def _background(
         if rng.random() < share and (clip := real.draw(rng, kind, samples, rate_hz)) is not None:
             cutoff_hz = lowest_cutoff_hz * log_uniform(rng, 1, 8)
             clip = filtered(clip, butterworth("lowpass", cutoff_hz, rate_hz))
-            peak = _levels(clip, rate_hz).max() + 1e-9
+            peak = frame_levels(clip, rate_hz).max() + 1e-9
             audio += clip * np.float32(floor / peak * gain(rng.uniform(4, loudest_db)))
     return audio
 
 
-def _turn(
-    rng: Generator, rate_hz: int, real: Interference, swallow_share: float
-) -> tuple[str, Floats, float]:
-    """The next sound's kind, its audio and the length to label."""
-    if rng.random() < swallow_share:
-        clicks = real_clicks(tuple(real.files["noise"]), rate_hz)
-        gulp = swallow(rng, rate_hz, real_clicks=clicks)
-        return "swallow", gulp.sound, gulp.duration_s
-    choice, samples = rng.random(), int(log_uniform(rng, 0.6, 5) * rate_hz)
-    kind: Kind = "speech" if choice < 0.45 else "noise"
-    sound = real.draw(rng, kind, samples, rate_hz) if choice < 0.8 else None
-    if sound is None or rms(sound) < 3e-3:  # An excerpt may hit a pause.
-        kind, sound = "noise", (throat.cough if rng.random() < 0.5 else throat.yawn)(rng, rate_hz)
-    else:
-        sound *= signal.windows.tukey(len(sound), 0.3 * rate_hz / len(sound)).astype(np.float32)
-    if rng.random() < (0.6 if kind == "speech" else 0.3):
-        sound = room.through_body(rng, sound, rate_hz)
-    levels = _levels(sound, rate_hz)
-    first, last = np.flatnonzero(levels >= levels.max() * gain(-30))[[0, -1]]
-    sound = sound[max(0, first - 3) * rate_hz // _FRAMES_PER_S :]
-    return "speech" if kind == "speech" else "other", sound, (last - first + 4) / _FRAMES_PER_S
-
-
-@lru_cache(maxsize=4)
-def real_clicks(files: tuple[Path, ...], rate_hz: int) -> list[Floats]:
-    """Up to six sudden, short sounds from each file, 50 ms long and with a peak of 1."""
-    clicks = []
-    for path in files:
-        clip = read_clip(path, rate_hz)
-        levels = np.pad(_levels(clip, rate_hz), (2, 4), constant_values=1e-5)
-        around = np.maximum(np.maximum(levels[:-6], levels[6:]), 1e-4)
-        for frame in signal.find_peaks(levels[2:-4] / around, 3, distance=8)[0][:6]:
-            click = clip[(frame - 1) * rate_hz // _FRAMES_PER_S :][: rate_hz // 14]
-            click = click / np.abs(click).max()
-            clicks.append(click[max(0, np.argmax(np.abs(click) > 0.2) - 4) :][: rate_hz // 20])
-    return clicks
+def _moved(labels: Sequence[Label], onset_s: float, duration_s: float) -> list[Label]:
+    """A sound's labels from its onset on, as far as they fall within the scene."""
+    moved = (
+        label._replace(
+            onset_s=max(0, label.onset_s + onset_s),
+            offset_s=min(label.offset_s + onset_s, duration_s),
+        )
+        for label in labels
+    )
+    return [label for label in moved if label.onset_s < label.offset_s]
 
 
 def _gain_controlled(rng: Generator, audio: Floats, rate_hz: int) -> Floats:
     """A phone's processing: loud sounds are turned down, or else the floor is."""
-    levels = np.convolve(_levels(audio, rate_hz), np.hanning(9), "same") + 1e-12
+    levels = np.convolve(frame_levels(audio, rate_hz), np.hanning(9), "same") + 1e-12
     over = levels / (np.median(levels) * gain(rng.uniform(4, 15)))
     gains = np.maximum(over, 1) ** -0.5 if rng.random() < 0.5 else np.clip(over, 0.1, 1) ** 1.5
-    at = np.arange(len(audio)) * _FRAMES_PER_S / rate_hz - 0.5
+    at = np.arange(len(audio)) * FRAMES_PER_S / rate_hz - 0.5
     return audio * np.interp(at, np.arange(len(gains)), gains).astype(np.float32)
-
-
-def _levels(audio: Floats, rate_hz: int) -> Floats:
-    """The RMS of each 10 ms."""
-    size = rate_hz // _FRAMES_PER_S
-    audible = filtered(audio, butterworth("highpass", _PEAK_ABOVE_HZ, rate_hz, 4))
-    frames = np.pad(audible, (0, -len(audio) % size)).reshape(-1, size)
-    return np.sqrt(np.einsum("ij,ij->i", frames, frames) / size)

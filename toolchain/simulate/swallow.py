@@ -47,9 +47,7 @@ def swallow(
     sound: np.ndarray = np.zeros(round((duration_s + _LATE_CLICK_ROOM_S) * rate_hz))
     corner_hz = log_uniform(rng, *_CORNERS_HZ[texture])
     rumble_db = rng.uniform(-30, -6)
-    click = partial(_click, rng, rate_hz, corner_hz, rng.choice([0.05, 0.15, 0.15, 0.6]))
-    if real_clicks and rng.random() < 0.35:
-        click = partial(_slowed_click, rng, real_clicks, rate_hz, corner_hz)
+    click = click_maker(rng, rate_hz, corner_hz, real_clicks)
     for phase in phases:
         room = sound[round(phase.start_s * rate_hz) :]
         _add_clicks(rng, room, rate_hz, phase, click)
@@ -62,6 +60,15 @@ def swallow(
         add_at(sound, breath, round((duration_s + rng.uniform(0, 0.15)) * rate_hz))
     sound += _larynx_movement(rng, sound, rate_hz, duration_s)
     return Swallow((sound / np.abs(sound).max()).astype(np.float32), duration_s, texture)
+
+
+def click_maker(
+    rng: Generator, rate_hz: int, corner_hz: float, real_clicks: Sequence[Floats] = ()
+) -> Callable[[], np.ndarray]:
+    """Makes wet clicks of one character, with peaks near 1."""
+    if real_clicks and rng.random() < 0.35:
+        return partial(_slowed_click, rng, real_clicks, rate_hz, corner_hz)
+    return partial(_click, rng, rate_hz, corner_hz, rng.choice([0.05, 0.15, 0.15, 0.6]))
 
 
 def _water(rng: Generator) -> list[_Phase]:

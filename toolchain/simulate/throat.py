@@ -35,6 +35,29 @@ def yawn(rng: Generator, rate_hz: int) -> Floats:
     return air
 
 
+def snore(rng: Generator, rate_hz: int) -> Floats:
+    """A flutter of the palate, which swells and fades with one breath."""
+    samples = int(rng.uniform(0.5, 2) * rate_hz)
+    pace_hz = log_uniform(rng, 25, 110) * 2 ** (0.15 * wander(rng, samples, 8))
+    flaps = np.diff(np.floor(np.cumsum(pace_hz) / rate_hz), prepend=0)
+    flap = struck(rng, rate_hz, log_uniform(rng, 90, 900), log_uniform(rng, 0.002, 0.01))
+    flutter = np.convolve(flaps, flap)[:samples]
+    air = band_noise(rng, samples, rate_hz, 150, 2000) * rms(flutter) * gain(rng.uniform(-25, 0))
+    return ((flutter + air) * np.hanning(samples) ** rng.uniform(0.4, 1.5)).astype(np.float32)
+
+
+def tuts(rng: Generator, rate_hz: int) -> Floats:
+    """The tongue, lips or teeth make much the same click again and again."""
+    hz, ring_s = log_uniform(rng, 250, 2200), log_uniform(rng, 0.001, 0.015)
+    period_s, count = log_uniform(rng, 0.09, 0.7), rng.integers(4, 14)
+    starts_s = np.cumsum(period_s * rng.lognormal(0, rng.uniform(0.02, 0.25), count))
+    audio = np.zeros(int((starts_s[-1] + 0.15) * rate_hz), np.float32)
+    for start_s in starts_s:
+        click = struck(rng, rate_hz, hz * rng.lognormal(0, 0.08), ring_s)
+        add_at(audio, click * rng.lognormal(0, 0.3), int(start_s * rate_hz))
+    return audio
+
+
 def mouth_clicks(rng: Generator, samples: int, rate_hz: int) -> Floats:
     """Ticks of the tongue, lips and jaw, with peaks up to 1."""
     audio = np.zeros(samples, np.float32)

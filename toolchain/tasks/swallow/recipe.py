@@ -3,15 +3,46 @@
 from numpy.random import Generator
 
 from edge_runtime.tasks import SWALLOW
+from toolchain.simulate import neck_sounds
 from toolchain.simulate.interference import Interference
-from toolchain.simulate.neck import neck_scene
+from toolchain.simulate.meal import meal_scene
+from toolchain.simulate.neck import chest_scene, clip_scene, neck_scene
 from toolchain.simulate.scene import Scene, room_scene
+from toolchain.simulate.shapes import log_uniform
 from toolchain.spotter.simulated import TaskRecipe
+
+_CLIPS: neck_sounds.Shares = {
+    neck_sounds.swallow: 0.36,
+    neck_sounds.cough: 0.24,
+    neck_sounds.airway: 0.12,
+    neck_sounds.tuts: 0.08,
+    neck_sounds.laugh: 0.07,
+    neck_sounds.panting: 0.06,
+    neck_sounds.yawn: 0.07,
+}
 
 
 def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    return (neck_scene if rng.random() < 0.6 else room_scene)(rng, duration_s, rate_hz, real)
+    draws, shares = zip(*_SHARES.items(), strict=True)
+    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
 
+
+def _short_take(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    return neck_scene(rng, log_uniform(rng, 1.2, duration_s / 2), rate_hz, real, swallow_share=0.8)
+
+
+def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    return clip_scene(rng, duration_s, rate_hz, real, _CLIPS)
+
+
+_SHARES = {
+    neck_scene: 0.22,
+    meal_scene: 0.2,
+    _short_take: 0.08,
+    _clip: 0.2,
+    room_scene: 0.19,
+    chest_scene: 0.11,
+}
 
 RECIPE = TaskRecipe(
     task=SWALLOW,
@@ -19,11 +50,11 @@ RECIPE = TaskRecipe(
     summary="An EffUNet that marks swallows on a 10 ms grid.",
     limits=(
         "It has heard no real swallows; check it on your own labelled recordings.",
-        "One microphone cannot tell every soft knock from a swallow.",
+        "One microphone cannot tell every soft knock or last chew from a swallow.",
         "It counts swallows; it does not judge them, and cannot detect choking.",
         "Not tested on a shirt.",
     ),
     event_rules={"merge_gap_s": 0.6},
-    false_per_hour={"speech": 3, "noise": 15},
+    false_per_hour={"speech": 3, "noise": 15, "airway": 30, "heart": 20},
     steps=4000,
 )

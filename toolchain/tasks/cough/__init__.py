@@ -1,0 +1,1 @@
+"""Coughs: a spotter that learns from real ones."""

@@ -1,0 +1,66 @@
+"""The cough spotter: its scenes, its rules for events and its budget for false ones."""
+
+from numpy.random import Generator
+
+from edge_runtime.tasks import COUGH
+from toolchain.simulate import neck_sounds
+from toolchain.simulate.interference import Interference
+from toolchain.simulate.meal import meal_scene
+from toolchain.simulate.neck import chest_scene, clip_scene, crowded_scene, neck_scene
+from toolchain.simulate.scene import Scene
+from toolchain.spotter.simulated import TaskRecipe
+
+_SOUNDS: neck_sounds.Shares = {
+    neck_sounds.cough: 0.4,
+    neck_sounds.airway: 0.15,
+    neck_sounds.knock_or_call: 0.15,
+    neck_sounds.laugh: 0.11,
+    neck_sounds.panting: 0.08,
+    neck_sounds.talk: 0.05,
+    neck_sounds.yawn: 0.04,
+    neck_sounds.tuts: 0.02,
+}
+
+
+def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    draws, shares = zip(*_SHARES.items(), strict=True)
+    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
+
+
+def _at_the_neck(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    return neck_scene(rng, duration_s, rate_hz, real, _SOUNDS, swallow_share=0.1)
+
+
+def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    return clip_scene(rng, duration_s, rate_hz, real, _SOUNDS)
+
+
+def _talk_or_noise(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    return crowded_scene(
+        rng, duration_s, rate_hz, real, "speech" if rng.random() < 0.4 else "noise"
+    )
+
+
+_SHARES = {
+    _at_the_neck: 0.4,
+    _clip: 0.37,
+    _talk_or_noise: 0.13,
+    meal_scene: 0.08,
+    chest_scene: 0.02,
+}
+
+RECIPE = TaskRecipe(
+    task=COUGH,
+    draw_scene=draw_scene,
+    summary="An EffUNet that marks coughs. Coughs in quick succession are one event.",
+    limits=(
+        "Its coughs were made on request, and recorded through the air and not at the neck.",
+        "It may count a sneeze, a laugh or a cleared throat.",
+        "One microphone cannot tell whose cough it hears.",
+        "It counts coughs; it does not say why they happen.",
+        "Not tested on a shirt.",
+    ),
+    event_rules={"merge_gap_s": 0.3},
+    false_per_hour={"speech": 3, "noise": 15},
+    steps=4000,
+)
