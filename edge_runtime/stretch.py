@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_runtime import i2s
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.methods import start_detector
+from edge_runtime.detectors.methods import start_detectors
 from edge_runtime.i2s import Floats, Words
 from edge_runtime.log.records import USABLE, Coverage, Event, mask_of
 from edge_runtime.shirt import ShirtRules, bands
@@ -51,9 +51,7 @@ class Stretch:
     ) -> None:
         self._start = self._end = self._reported = start
         self._rules = rules
-        self._detectors = [
-            (start_detector(job.bundle, job.channels), job.channels) for job in assignments
-        ]
+        self._detectors = start_detectors(assignments)
         self._tasks = {
             job.bundle.model_id: task_named(job.bundle.description.task) for job in assignments
         }

@@ -86,3 +86,28 @@ def test_channels_are_spotted_together_as_they_are_alone(active):
         return sorted(spotter.feed(audio[rows]) + spotter.finish())
 
     assert events([0, 1, 2]) == events([0]) + events([1]) + events([2])
+
+
+@given(active=st.lists(st.booleans(), min_size=20, max_size=20))
+def test_spotters_that_share_a_spectrum_find_what_each_finds_alone(active):
+    gate = np.repeat(active, 9 * 80)
+    audio = (gate * np.sin(0.5 * np.arange(len(gate))))[None].astype(np.float32)
+    patient = SPEC.model_copy(update={"merge_gap_s": 0.3})
+
+    def spotters():
+        loud = Spotter(SPEC, loud_frames, [1], "loud", "a")
+        return loud, Spotter(patient, lambda features: 1 - loud_frames(features), [1], "quiet", "b")
+
+    def events(*each):
+        return sorted(event for one in each for event in one.feed(audio) + one.finish())
+
+    first, second = spotters()
+    assert first.take_over(second)
+    assert events(first) == events(*spotters())
+
+
+def test_spotters_with_other_channels_or_windows_share_nothing():
+    spotter = Spotter(SPEC, loud_frames, [1], "loud", "a")
+    assert not spotter.take_over(Spotter(SPEC, loud_frames, [2], "loud", "b"))
+    other_margin = SPEC.model_copy(update={"margin_frames": 4})
+    assert not spotter.take_over(Spotter(other_margin, loud_frames, [1], "loud", "b"))

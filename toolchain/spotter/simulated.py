@@ -30,6 +30,7 @@ class TaskRecipe:
     event_rules: Mapping[str, float]  # the settings of `SpotterSpec` that are not to be tuned
     false_per_hour: Mapping[Kind, float]  # the budget on each kind of real interference
     steps: int
+    real_events: bool = False  # Its scenes mix in real recordings of the sound to find.
 
 
 def train_simulated(
@@ -67,14 +68,17 @@ def train_simulated(
         if files:
             eventless[f"real {sort}"] = read_tracks(unlabelled_entries(files), spec.spectrum)
     budget = {f"real {sort}": limit for sort, limit in task.false_per_hour.items()}
+    simulated_minutes = round(sum(track.duration_s for track in training) / 60, 1)
+    own_credit = "Scenes mixed by somasound" if task.real_events else CREDIT
     card = Card(
-        simulated=True,
-        simulated_minutes=round(sum(track.duration_s for track in training) / 60, 1),
+        simulated=not task.real_events,
+        simulated_minutes=0 if task.real_events else simulated_minutes,
         summary=task.summary,
-        training_data=(CREDIT, *(credits or interference_credits(options.interference))),
+        training_data=(own_credit, *(credits or interference_credits(options.interference))),
         limits=task.limits,
     )
-    validation = Validation(held_out, eventless, budget, "Sample-wise F1 on simulated scenes")
+    measure = f"Sample-wise F1 on {'mixed' if task.real_events else 'simulated'} scenes"
+    validation = Validation(held_out, eventless, budget, measure)
     return train(recipe, training, validation, base, card=card, out=out)
 
 

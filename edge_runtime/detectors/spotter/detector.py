@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.spotter.spec import SpotterSpec
+from edge_runtime.detectors.spotter.spec import SpotterSpec, Window
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event, is_prominent
 from edge_runtime.network import Runner
@@ -14,6 +14,10 @@ from edge_runtime.signal.features import prominence_db
 from edge_runtime.signal.spectrum import Windows
 
 _CLEARLY_OVER_FLOOR = 60  # 18 dB, which noise alone hardly reaches
+_INPUT_SETTINGS = (
+    *("spectrum", "scaling", "input_order"),
+    *("window_frames", "input_frames", "margin_frames"),
+)
 
 
 class _Spans(NamedTuple):
@@ -50,15 +54,24 @@ class Spotter:
         self, spec: SpotterSpec, network: Runner, channels: Sequence[int], kind: str, model_id: str
     ) -> None:
         self.audio = spec.spectrum.audio
-        self._spec, self._network, self._channels = spec, network, channels
-        self._kind, self._model_id = kind, model_id
+        self._spec, self._channels = spec, tuple(channels)
+        self._models = [_Model(spec, network, channels, kind, model_id)]
         self._windows = Windows(spec.spectrum, len(channels))
         self._decided = 0  # frames
-        self._open: _Spans | None = None  # events that the next window may continue
 
     @property
     def analysed_samples(self) -> int:
         return self._decided * self._spec.spectrum.hop_samples * self.audio.factor
+
+    def take_over(self, other: "Spotter") -> bool:
+        """Run `other`'s network too, if it wants the same input. Call this before any `feed`."""
+        same_input = other._channels == self._channels and all(
+            getattr(other._spec, setting) == getattr(self._spec, setting)
+            for setting in _INPUT_SETTINGS
+        )
+        if same_input:
+            self._models += other._models
+        return same_input
 
     def feed(self, audio: Floats) -> list[Event]:
         self._windows.feed(audio)
@@ -69,22 +82,33 @@ class Spotter:
         return self._due_events(ended=True)
 
     def _due_events(self, *, ended: bool) -> list[Event]:
-        events = []
-        for window in self._spec.windows(self._decided, self._windows.frames, ended=ended):
-            events += self._decide(*window)
+        spec, events = self._spec, []
+        for window in spec.windows(self._decided, self._windows.frames, ended=ended):
+            power = self._windows.at(window.start, spec.window_frames)
+            floor = spec.scaling.floor_of(power)
+            features = spec.network_input(power, floor)
+            for model in self._models:
+                events += model.decide(window, features, power, floor)
+            self._decided = window.start + window.fresh.stop
         return events
 
-    def _decide(self, start: int, fresh: slice, last: bool) -> list[Event]:
+
+class _Model:
+    """One network, and its rules for events."""
+
+    def __init__(
+        self, spec: SpotterSpec, network: Runner, channels: Sequence[int], kind: str, model_id: str
+    ) -> None:
+        self._spec, self._network, self._channels = spec, network, channels
+        self._kind, self._model_id = kind, model_id
+        self._open: _Spans | None = None  # events that the next window may continue
+
+    def decide(self, window: Window, features: Floats, power: Floats, floor: Floats) -> list[Event]:
         """All channels take each step together, since a NumPy call costs more than its sums."""
-        spec = self._spec
-        power = self._windows.at(start, spec.window_frames)
-        floor = spec.scaling.floor_of(power)
-        scores = np.array(
-            [spec.frame_scores(self._network(each)) for each in spec.network_input(power, floor)]
-        )
+        spec, (start, fresh, last) = self._spec, window
+        scores = np.array([spec.frame_scores(self._network(each)) for each in features])
         rows, frames = spec.event_frames(scores)[:, fresh].nonzero()
         frames += fresh.start
-        self._decided = start + fresh.stop
         if not len(rows) and self._open is None:
             return []
 
@@ -93,7 +117,7 @@ class Spotter:
         spans = _Spans(rows, frames + start, frames + (start + 1), scores[rows, frames], loudest)
         min_gap = spec.min_gap_frames
         spans = (spans.after(self._open) if self._open else spans).merged(min_gap)
-        ended = last | (self._decided - spans.end >= min_gap)
+        ended = last | (start + fresh.stop - spans.end >= min_gap)
         self._open = None if ended.all() else spans.take(~ended)
         logged = ended & spec.worth_logging(spans.end - spans.start, spans.score)
         return self._events(spans.take(logged), floor)

@@ -55,6 +55,7 @@ RECIPE = TaskRecipe(
     summary="An EffUNet that marks coughs. Coughs in quick succession are one event.",
     limits=(
         "Its coughs were made on request, and recorded through the air and not at the neck.",
+        "Its coughs were timed by an energy rule, and mixed with synthetic body sounds.",
         "It may count a sneeze, a laugh or a cleared throat.",
         "One microphone cannot tell whose cough it hears.",
         "It counts coughs; it does not say why they happen.",
@@ -63,4 +64,5 @@ RECIPE = TaskRecipe(
     event_rules={"merge_gap_s": 0.3},
     false_per_hour={"speech": 3, "noise": 15},
     steps=4000,
+    real_events=True,
 )
