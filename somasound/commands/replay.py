@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from somasound.commands import PersonFromOption, app
+from somasound.commands import MinProminence, PersonFromOption, app
 from somasound.commands.workers import JobsOption, SchedulerOption
 
 
@@ -46,6 +46,7 @@ def replay(
     segments: Annotated[
         bool, Option("--segments", help="Also list speech and other sounds on swallow channels.")
     ] = False,
+    min_prominence: MinProminence = None,
     person_from: PersonFromOption = None,
     people: Annotated[
         Path | None,
@@ -96,7 +97,7 @@ def replay(
     emulation = Emulation(roll_off, self_noise, real_time, tuple(map(Fault.parse, fault or ())))
     raw = None if raw_channels is None else RawFormat(raw_channels, raw_rate, raw_format)
     player = Player(task, config, model, emulation)
-    batch = BatchReplay(player, raw, Workers(jobs, scheduler), segments)
+    batch = BatchReplay(player, raw, Workers(jobs, scheduler), segments, min_prominence)
     files = batch.find(paths)
     if people or person_from or player.bundle_for("heart"):
         batch.hearts.people = people_by_file(files, person_from, people or table_in(paths))

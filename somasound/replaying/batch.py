@@ -13,7 +13,7 @@ from base_station.wording import model_caveat
 from edge_runtime.bundle import Bundle, shipped_bundle
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import Event, Run
+from edge_runtime.log.records import Event, Run, is_prominent
 from edge_runtime.pipeline import Batch
 from edge_runtime.progress import progress, say
 from edge_runtime.replay import Player
@@ -35,6 +35,7 @@ class BatchReplay:
     raw: RawFormat | None
     workers: Workers
     segments: bool
+    min_prominence_db: float | None = None
     log: EventLog | None = None
     plots: dict[str, Path] = field(default_factory=dict)  # by file
     hearts: Hearts = field(default_factory=Hearts)
@@ -96,6 +97,7 @@ class BatchReplay:
                 if self.log:
                     run_id = run_id or self._log_run(self.log, file, run)
                     self.log.append(run_id, batch)
+                batch = self._prominent(batch)  # The log keeps all, so a study can choose again.
                 totals.add(batch)
                 if self.plots or self.segments:
                     kept += batch
@@ -133,6 +135,10 @@ class BatchReplay:
         for run in self.log.runs().values() if self.log else ():
             found[run.recording_sha256] |= _tasks_of(run)
         return found
+
+    def _prominent(self, batch: Batch) -> Batch:
+        least_db = self.min_prominence_db
+        return [r for r in batch if not isinstance(r, Event) or is_prominent(r, least_db)]
 
     def _plot(
         self, out: Path, source: EmulatedSource, duration_s: float, run: Run, records: Batch

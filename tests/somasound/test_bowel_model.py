@@ -1,6 +1,8 @@
 """The shipped bowel model, through the public API."""
 
 import csv
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -35,6 +37,23 @@ def test_it_finds_simulated_sounds_on_the_10_ms_grid(scene):
     tally = score_spans([label[:2] for label in labels if not label.tentative], found, 45)
     assert tally.found >= 0.85 * tally.labelled > 20 and tally.f1 > 0.75
     np.testing.assert_allclose(found, np.round(found, 2))
+
+
+def test_a_least_prominence_leaves_out_faint_events_but_the_log_keeps_them(scene, tmp_path):
+    soundfile.write(tmp_path / "a.wav", scene[0], RATE_HZ, "FLOAT")
+    everything = somasound.replay(tmp_path / "a.wav").events
+    loud = somasound.replay(tmp_path / "a.wav", min_prominence=30).events
+    assert loud == [event for event in everything if event.prominence_db >= 30]
+    assert 0 < len(loud) < len(everything)
+
+    def prominences(*arguments):
+        command = [sys.executable, "-m", "somasound", *arguments]
+        table = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        return [int(row["prominence_db"]) for row in csv.DictReader(table.stdout.splitlines())]
+
+    shown = prominences("replay", "a.wav", "--min-prominence", "30", "--log", "log.db")
+    assert shown == [event.prominence_db for event in loud]
+    assert prominences("export", "log.db") == [event.prominence_db for event in everything]
 
 
 def test_it_finds_the_labelled_bursts_in_the_real_clip(shared):

@@ -44,12 +44,12 @@ class Clip(NamedTuple):
         return len(self.audio) / self.rate_hz
 
     def through(self, sections: np.ndarray) -> Self:
-        """As another sensor would have saved it: filtered, at the same peak level, in 16 bits."""
+        """Through a fixed linear filter, at the same peak level."""
         audio = signal.sosfilt(
             sections, self.audio, zi=signal.sosfilt_zi(sections) * self.audio[0]
         )[0]
         audio *= np.abs(self.audio).max() / (np.abs(audio).max() + 1e-20)
-        return self._replace(audio=(np.round(audio * 2**15) / 2**15).astype(np.float32))
+        return self._replace(audio=audio.astype(np.float32))
 
 
 Detect = Callable[[Clip], list[Event]]

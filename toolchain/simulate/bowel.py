@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import soxr
 from numpy.random import Generator
+from scipy import signal
 
 from edge_runtime.i2s import Floats
+from edge_runtime.signal.whitening import floor_predictors
 from toolchain.simulate.shapes import (
     add_at,
     butterworth,
@@ -20,6 +23,7 @@ from toolchain.simulate.shapes import (
 
 MIN_LABEL_S = 0.018
 _CRACKLE_STEPS_PER_S = 500
+_SHAPES = 10  # of burst in one crackle
 
 
 class Sound(NamedTuple):
@@ -95,10 +99,11 @@ def moan(rng: Generator, rate_hz: int, hz: float, duration_s: float) -> Sound:
     return Sound(np.convolve(strikes, ring).astype(np.float32), duration_s)
 
 
-def crackle(rng: Generator, samples: int, rate_hz: int) -> Floats:
+def crackle(rng: Generator, samples: int, rate_hz: int, real: Floats | None = None) -> Floats:
     """A busy gut as a stethoscope hears it: bursts in swarms, most of them faint.
 
-    Its spectrum is how far it stands over the floor, which `Stage.place_over_floor` needs.
+    Its spectrum is how far it stands over the floor, which `Stage.place_over_floor` needs. Given
+    a `real` recording, the bursts are cut from that, so that no model can go by sounding real.
     """
     steps = samples * _CRACKLE_STEPS_PER_S // rate_hz
     activity = wander(rng, steps, samples / rate_hz * log_uniform(rng, 1, 6))
@@ -106,7 +111,10 @@ def crackle(rng: Generator, samples: int, rate_hz: int) -> Floats:
     (onsets,) = np.nonzero(rng.random(steps) * _CRACKLE_STEPS_PER_S < per_s)
     levels_db = rng.normal(rng.uniform(0, 4) * activity[onsets], rng.uniform(5, 11))
     hz = typical_hz(rng, 0)
-    shapes = [_pop(rng, rate_hz, hz * rng.lognormal(0, 0.4)) for _ in range(8)]
+    if real is None:
+        shapes = [_pop(rng, rate_hz, hz * rng.lognormal(0, 0.4)) for _ in range(_SHAPES)]
+    else:
+        shapes = _transients(rng, real, rate_hz)
     audio = np.zeros(samples, np.float32)
     for onset, level_db in zip(onsets * rate_hz // _CRACKLE_STEPS_PER_S, levels_db, strict=True):
         add_at(audio, shapes[rng.integers(len(shapes))] * gain(level_db), onset)
@@ -114,12 +122,31 @@ def crackle(rng: Generator, samples: int, rate_hz: int) -> Floats:
         rush = np.exp(rng.uniform(0.8, 2) * activity).repeat(-(-samples // steps))[:samples]
         rush *= rng.standard_normal(samples, np.float32)
         audio += rush * np.float32(np.abs(audio).max() * gain(rng.uniform(-36, -14)) / rush.max())
+    if rng.random() < 0.25:  # The stethoscope's bell rings.
+        ring = struck(rng, rate_hz, log_uniform(rng, 200, 700), log_uniform(rng, 0.008, 0.04))
+        audio += signal.oaconvolve(audio, ring)[:samples] * (
+            log_uniform(rng, 1, 6) / np.abs(ring).sum()
+        )
     top_hz = log_uniform(rng, 350, 1100) if rng.random() < 0.9 else 1800
     return filtered(
         audio,
         butterworth("highpass", log_uniform(rng, 50, 300), rate_hz, rng.choice([1, 2])),
         butterworth("lowpass", top_hz, rate_hz, rng.choice([4, 6, 8])),
     )
+
+
+def _transients(rng: Generator, recording: Floats, rate_hz: int) -> list[Floats]:
+    """Some of a recording's sharpest moments, sped up, against its own floor."""
+    audio = soxr.resample(recording, log_uniform(rng, 1, 2.5), 1, "LQ")
+    audio = np.convolve(audio, floor_predictors(audio[None], rate_hz, 16)[0], "valid")
+    shapes = []
+    for piece in np.array_split(audio, _SHAPES):
+        before, after = rate_hz // 200, int(log_uniform(rng, 0.015, 0.12) * rate_hz)
+        peak = np.abs(piece).argmax()
+        taper = np.r_[np.hanning(2 * before)[:before], np.hanning(2 * after)[after:]]
+        shape = np.pad(piece, (before, after))[peak : peak + before + after] * taper
+        shapes.append((shape / (np.linalg.norm(shape) + 1e-20)).astype(np.float32))
+    return shapes
 
 
 def _pop(rng: Generator, rate_hz: int, hz: float) -> Floats:

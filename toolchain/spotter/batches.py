@@ -48,9 +48,10 @@ class Batches:
         rooms: Sequence[Track] = (),
     ) -> None:
         self._spec, self._sampling = spec, sampling
+        crop_s = sampling.crop_frames * spec.spectrum.hop_s
         self._events = _Moments(tracks, lambda track: track.events)
-        self._anywhere = _Moments(tracks, _scored)
-        self._rooms = _Moments(rooms, _scored)
+        self._anywhere = _Moments(tracks, _scored, crop_s)
+        self._rooms = _Moments(rooms, _scored, crop_s)
         if not (self._events.total_s and self._anywhere.total_s):
             raise SomasoundError("no event is left to train on; give more recordings with events")
         self.frames = round(self._anywhere.total_s / spec.spectrum.hop_s)
@@ -104,17 +105,24 @@ class Batches:
 
 
 class _Moments:
-    """Draws a track and a time, evenly from each track's spans."""
+    """Draws a track and a time, evenly from each track's spans.
 
-    def __init__(self, tracks: Sequence[Track], spans_of: Callable[[Track], Spans]) -> None:
+    A track shorter than `least_s` is drawn as often as one of that length.
+    """
+
+    def __init__(
+        self, tracks: Sequence[Track], spans_of: Callable[[Track], Spans], least_s: float = 0
+    ) -> None:
         self._tracks, spans = tracks, [spans_of(track) for track in tracks]
         self._owners = [index for index, own in enumerate(spans) for _ in own]
         self._spans = np.concatenate([as_spans([]), *spans])
-        self._ends_s = np.cumsum(self._spans[:, 1] - self._spans[:, 0])
-        self.total_s = float(self._ends_s[-1:].sum())
+        lengths_s = self._spans[:, 1] - self._spans[:, 0]
+        weights = [max(1, least_s / tracks[owner].duration_s) for owner in self._owners]
+        self._weight_ends = np.cumsum(lengths_s * weights)
+        self.total_s = float(lengths_s.sum())
 
     def draw(self, rng: Generator) -> tuple[Track, float]:
-        row = np.searchsorted(self._ends_s, rng.uniform(0, self.total_s))
+        row = np.searchsorted(self._weight_ends, rng.uniform(0, self._weight_ends[-1]))
         return self._tracks[self._owners[row]], rng.uniform(*self._spans[row])
 
 

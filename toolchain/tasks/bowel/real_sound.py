@@ -27,8 +27,10 @@ def figures(detect: Detect, data: Path, checks: Path) -> Iterator[Figure]:
     """Speech, noise and coughs are those of the test split of `data`."""
     yield from _against_listeners(detect, checks / "bowel-listened")
     yield from agreement(detect, _clips(checks / "bowel-listened"))
-    worst = min(agreement(detect, _clips(checks / "bowel-stethoscope")), key=lambda f: f.value)
-    yield worst._replace(name="Events shared with a copy, worst of those, on a quieter stethoscope")
+    *filtered, later = agreement(detect, _clips(checks / "bowel-stethoscope"))
+    worst = min(filtered, key=lambda figure: figure.value)
+    yield worst._replace(name="On a quieter stethoscope, events shared through the worst filter")
+    yield later._replace(name="On a quieter stethoscope, events shared with the later start")
     chests = _clips(checks / "adult-valves")
     yield events_per_hour("Events an hour, adults' chests", detect, chests)
     held_out = Interference([data], "test").files

@@ -19,13 +19,15 @@ def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interferen
 
 
 def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    if rng.random() < 0.15:
-        duration_s = rng.uniform(1, duration_s)
+    if rng.random() < 0.3:
+        duration_s = log_uniform(rng, 1.5, duration_s)
     per_minute = 0 if rng.random() < 0.05 else log_uniform(rng, 6, 400)
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute)
 
 
 def _busy_gut(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    if rng.random() < 0.15:
+        duration_s = log_uniform(rng, 1.5, duration_s)
     per_minute = 0 if rng.random() < 0.6 else log_uniform(rng, 6, 60)
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute, crackling=True)
 
@@ -54,7 +56,7 @@ def _heartbeat(rng: Generator, duration_s: float, rate_hz: int, real: Interferen
         over = _at(rng, body.sharp_heartbeat(rng, samples, rate_hz), -10, 20)
     else:
         over = _at(rng, heart, 25, 70)
-    per_minute = log_uniform(rng, 10, 120) if rng.random() < 0.35 else 0
+    per_minute = log_uniform(rng, 10, 120) if rng.random() < 0.25 else 0
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute, over=over)
 
 
@@ -63,12 +65,12 @@ def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
 
 
 _SHARES = {
-    _abdomen: 0.18,
-    _busy_gut: 0.28,
+    _abdomen: 0.17,
+    _busy_gut: 0.31,
     _faint_clicks: 0.08,
     _disturbed: 0.05,
-    _heartbeat: 0.14,
-    room_scene: 0.27,
+    _heartbeat: 0.17,
+    room_scene: 0.22,
 }
 
 RECIPE = TaskRecipe(
