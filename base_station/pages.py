@@ -1,0 +1,31 @@
+"""Writing the small pages: for the fleet, for a wearer, and for a cohort."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from base_station.output import private_draft
+from base_station.wording import RESEARCH_ONLY, in_words
+from edge_runtime.files import HTML
+
+
+def write_page(out: Path, template: str, **values: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("base_station"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"in_words": in_words, "figure": figure}
+    page = environment.get_template(template).render(RESEARCH_ONLY=RESEARCH_ONLY, **values)
+    with private_draft(out, HTML) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    if abs(value) >= 99.95 or not value:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if abs(value) >= 0.001 else "0"

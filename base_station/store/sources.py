@@ -1,0 +1,65 @@
+"""Several stores and logs, read as one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+from base_station.store.carrying import pieces, take
+from base_station.store.reading import reading
+from base_station.store.selection import choose_wearer
+from base_station.store.store import STORE_NAME, Store
+
+
+class Sources:
+    """A record that two of them hold counts once, and a wearer that one has deleted is gone."""
+
+    def __init__(self, paths: Path | Sequence[Path]) -> None:
+        given = [paths] if isinstance(paths, Path) else paths
+        self.paths = list({path.resolve(): path for path in given}.values())
+        with ExitStack() as stack:
+            self.stores = [stack.enter_context(reading(path)) for path in self.paths]
+            self.deleted = {wearer for store in self.stores for wearer in store.deleted_wearers()}
+            self._holders: dict[str, list[Store]] = {}
+            for store in self.stores:
+                for wearer in set(store.wearers()) - self.deleted:
+                    self._holders.setdefault(wearer, []).append(store)
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def wearers(self) -> list[str]:
+        return sorted(self._holders)
+
+    def choose(self, wanted: str | None) -> str:
+        """The wearer of that pseudonym, or the only one."""
+        return choose_wearer(self.wearers(), self.deleted, wanted)
+
+    def choose_all(self, wanted: str | None) -> list[str]:
+        several = wanted is None and len(self._holders) > 1
+        return self.wearers() if several else [self.choose(wanted)]
+
+    def paths_of(self, wearer: str) -> list[Path]:
+        return [self.paths[self.stores.index(store)] for store in self._holders[wearer]]
+
+    def only_store_of(self, wearer: str) -> Store | None:
+        first, *others = self._holders[wearer]
+        return None if others else first
+
+    @contextmanager
+    def store_of(self, wearer: str) -> Iterator[Store]:
+        """A store with all of a wearer's records: a copy, if several sources hold some."""
+        if store := self.only_store_of(wearer):
+            yield store
+            return
+        with TemporaryDirectory() as folder, Store(Path(folder) / STORE_NAME) as merged:
+            merged.db.execute("PRAGMA synchronous = OFF")
+            for holder in self._holders[wearer]:
+                for _, piece, _ in pieces(holder, wearer=wearer):
+                    take(merged, piece)
+            yield merged
