@@ -12,9 +12,13 @@ from edge_runtime.files import FileKind, replacing
 _COMPANIONS = ("", "-wal", "-shm")
 
 
-def files_behind(source: Path) -> list[Path]:
+def files_behind(sources: Path | Iterable[Path]) -> list[Path]:
     """A store or a log; or for a station's folder, its store and keys."""
-    return [*source.glob("*.db"), *source.rglob("*.key"), *source.rglob("*.crt"), source]
+    return [
+        file
+        for source in ([sources] if isinstance(sources, Path) else sources)
+        for file in (*source.glob("*.db"), *source.rglob("*.key"), *source.rglob("*.crt"), source)
+    ]
 
 
 def refuse_to_overwrite(out: Path, inputs: Iterable[Path]) -> None:

@@ -20,16 +20,20 @@ from base_station.clinic.documents import (
     UpdatePackage,
     parcel_name,
 )
-from base_station.clinic.registry import Clinic, open_clinic
+from base_station.clinic.ledger import Ledger
+from base_station.clinic.registry import Clinic, open_clinic, require_clinic
 from base_station.clinic.sealing import NotAuthentic
-from base_station.clinic.storage import DRAFT_SUFFIX
+from base_station.clinic.storage import DRAFT_SUFFIX, StorageError
 from base_station.fleet.wearers import erase_wearer
 from base_station.store.carrying import take
-from base_station.store.store import Belt
+from base_station.store.mending import mend_if_damaged
+from base_station.store.store import STORE_NAME, Belt
 from edge_runtime.errors import SomasoundError
+from edge_runtime.log.database import DamagedError
 from edge_runtime.progress import progress
 
 _NUMBERS_SHOWN = 8
+_STORE_CHECK_INTERVAL_S = 24 * 3600
 
 
 @dataclass
@@ -52,6 +56,11 @@ class _Known(NamedTuple):
 
 def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list[str]]:
     """What came from each home, and the notices. `again` reads parcels that were read before."""
+    require_clinic(folder)
+    with Ledger(folder) as ledger:  # Checking a large store takes minutes.
+        if again or abs(time.time() - ledger.get("checked_utc_s", 0)) > _STORE_CHECK_INTERVAL_S:
+            mend_if_damaged(folder / STORE_NAME)
+            ledger.set("checked_utc_s", time.time())
     with open_clinic(folder, storage_may_be_empty=again) as clinic:
         _share_deletions(clinic)
         # A store that was restored from a backup, or mended, lacks what the ledger says it has.
@@ -67,6 +76,18 @@ def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list
         clinic.ledger.keep_only_packages([order.id for home in homes for order in home.open_orders])
         clinic.ledger.set("collected_utc_s", time.time())
         return results, clinic.notices
+
+
+def pass_on_deletions(folder: Path) -> str:
+    try:
+        _, notices = collect(folder)
+    except StorageError as error:
+        raise SomasoundError(
+            f"{error}. The storage and the homes still hold the wearer until `somasound clinic"
+            " collect` succeeds"
+        ) from error
+    done = "Their parcels are erased from the storage. `somasound clinic status` shows the homes."
+    return "\n".join([done, *(f"notice: {notice}" for notice in notices)])
 
 
 def visit(clinic: Clinic, home: EnrolledHome) -> Collected:
@@ -169,16 +190,19 @@ class _Visit:
             try:
                 right_name = self._take(sealed)
             except NotAuthentic:
-                revoked = " after the home was revoked, or was changed"
-                cause = f"came{revoked}" if self._home.revoked else "was changed, or is not its own"
-                self._notice(f"parcel {int(name[:8])} {cause}")
+                cause = "came after it was revoked" if self._home.revoked else "is not its own"
+                self._notice(f"parcel {int(name[:8])} was changed, or {cause}")
                 self._remove(name)
                 continue
+            except DamagedError:
+                raise
             except SomasoundError as error:
                 self._notice(f"parcel {int(name[:8])} was not taken: {error}")
                 continue
             if right_name != name:
-                self._notice(f"parcel {int(right_name[:8])} was repeated or moved to {int(name[:8])}")
+                self._notice(
+                    f"parcel {int(right_name[:8])} was repeated or moved to {int(name[:8])}"
+                )
                 self._remove(name)
                 misplaced[right_name] = sealed
         for name, sealed in misplaced.items():
@@ -222,7 +246,7 @@ class _Visit:
 
     def _answer(self) -> None:
         home, key = self._home, self._clinic.key
-        before = Instructions(**self._ledger.get(f"instructions {home.id}", {"home": home.id}))
+        before = self._clinic.instructions_for(home)
         numbers = [each.number for each in self._known.values()]
         last_number = max(self._status.last_number, before.last_number, *numbers, *home.erased)
         intact = {each.number for name, each in self._known.items() if name in self._files}
@@ -246,7 +270,9 @@ class _Visit:
         )
         self._ledger.set(f"instructions {home.id}", instructions)
         if home.revoked:  # Whoever has its computer now learns nothing more.
-            instructions = Instructions(home=home.id, issued_ns=instructions.issued_ns, revoked=True)
+            instructions = Instructions(
+                home=home.id, issued_ns=instructions.issued_ns, revoked=True
+            )
         self._storage.write(f"{home.id}/{INSTRUCTIONS}", instructions.seal(key.keys, home.keys))
 
     def _send_packages(self) -> None:
@@ -255,7 +281,9 @@ class _Visit:
             name, is_open = order.package_name, order.id not in home.outcomes and not home.revoked
             if name in self._files and not is_open:
                 self._remove(name)
-            elif is_open and name not in self._files and (content := self._ledger.package(order.id)):
+            elif (
+                is_open and name not in self._files and (content := self._ledger.package(order.id))
+            ):
                 package = UpdatePackage(home=home.id, order=order.id, content=content)
                 sealed = package.seal(self._clinic.key.keys, home.keys)
                 self._storage.write(f"{home.id}/{name}", sealed)

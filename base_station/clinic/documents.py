@@ -1,4 +1,4 @@
-"""What homes and the clinic write for each other. docs/delivery-format.md has the whole protocol."""
+"""What homes and the clinic write for each other. docs/delivery-format.md has the protocol."""
 
 import hashlib
 import re
@@ -39,7 +39,9 @@ class Sealed(BaseModel):
                 raise NotAuthentic
             return cls.model_validate(fields)
         except (ValueError, TypeError, msgpack.UnpackException) as error:
-            raise SomasoundError("it is signed, but in an unknown form; upgrade somasound") from error
+            raise SomasoundError(
+                "it is signed, but in an unknown form; upgrade somasound"
+            ) from error
 
 
 class Parcel(Sealed):
@@ -142,7 +144,7 @@ class EnrolledHome(BaseModel):
 
 
 class Registry(Sealed):
-    """The clinic's word to itself: all that a new computer needs besides the key and the parcels."""
+    """The clinic's word to itself: what a new computer needs besides the key and the parcels."""
 
     type: Literal["registry"] = "registry"
     issued_ns: int = 0

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from base_station.clinic import CLINIC_KEY, HOME_KEY
+from base_station import CLINIC_KEY, HOME_KEY
 from base_station.clinic.documents import (
     INSTRUCTIONS,
     STATUS,
@@ -113,7 +113,9 @@ class _Exchange:
             if order.kind == "forget" and order.subject not in deleted:
                 erase_wearer(self._store, order.subject)
                 deleted.add(order.subject)
-        for number, wearer in self._ledger.db.execute("SELECT number, wearer FROM outbox").fetchall():
+        for number, wearer in self._ledger.db.execute(
+            "SELECT number, wearer FROM outbox"
+        ).fetchall():
             if wearer in deleted:
                 self._put(Parcel(home=self._key.home, number=number))
 
@@ -215,7 +217,9 @@ def _own_files(key: HomeKey, storage: Storage) -> dict[str, int]:
     )
 
 
-def _read_instructions(key: HomeKey, storage: Storage, files: dict[str, int]) -> Instructions | None:
+def _read_instructions(
+    key: HomeKey, storage: Storage, files: dict[str, int]
+) -> Instructions | None:
     sealed = storage.read(f"{key.home}/{INSTRUCTIONS}", files.get(INSTRUCTIONS))
     try:
         return Instructions.unseal(sealed, key.clinic, key.keys, key.home)

@@ -14,12 +14,13 @@ from typing import Literal
 
 from filelock import FileLock
 
-from base_station.clinic import CLINIC_KEY, HOME_KEY
+from base_station import CLINIC_KEY, HOME_KEY
 from base_station.clinic.documents import (
     REGISTRY,
     ClinicKey,
     EnrolledHome,
     HomeKey,
+    Instructions,
     Order,
     Registry,
     Status,
@@ -71,6 +72,20 @@ class Records:
 
     def status_of(self, home: EnrolledHome) -> Status:
         return Status(**self.ledger.get(f"status {home.id}", {"home": home.id}))
+
+    def instructions_for(self, home: EnrolledHome) -> Instructions:
+        return Instructions(**self.ledger.get(f"instructions {home.id}", {"home": home.id}))
+
+    def heard(self, home: EnrolledHome) -> float | None:
+        """When the home last delivered."""
+        return self.ledger.get(f"heard {home.id}")
+
+    def notices_since(
+        self, utc_s: float, home: EnrolledHome | None = None
+    ) -> list[tuple[float, str, str]]:
+        query = "SELECT * FROM notices WHERE utc_s >= :since AND (:home IS NULL OR home = :home)"
+        values = {"since": utc_s, "home": home.id if home else None}
+        return self.ledger.db.execute(query, values).fetchall()
 
     def home(self, name: str) -> EnrolledHome:
         homes = {home.name: home for home in self.registry.homes if not home.revoked}

@@ -61,7 +61,9 @@ def compare(
             measures = [*_measures(task, alike), *_bowel_measures(own, its_meals)]
         comparisons = [_comparison(*measure, groups) for measure in measures]
         title = task_named(task).title
-        sections.append(Section(title, model_id, notes, [each for each in comparisons if each.groups]))
+        sections.append(
+            Section(title, model_id, notes, [each for each in comparisons if each.groups])
+        )
     return sections
 
 
@@ -84,7 +86,9 @@ def _bowel_measures(days: polars.DataFrame, meals: polars.DataFrame) -> Iterator
     yield "Bowel sounds an hour, before meals", meals, before
     yield "Bowel sounds an hour, after meals", meals, after
     yield "Change with a meal, bowel sounds an hour", meals, after - before
-    sites = [name.removeprefix(SITE_EVENTS) for name in days.columns if name.startswith(SITE_EVENTS)]
+    sites = [
+        name.removeprefix(SITE_EVENTS) for name in days.columns if name.startswith(SITE_EVENTS)
+    ]
     listened_h = polars.sum_horizontal(f"bowel_usable_h_at_{site}" for site in sites)
     share = (col("bowel_time_share") * listened_h).sum() / listened_h.sum()
     yield "Time in bowel sounds, %", days, 100 * share

@@ -1,4 +1,4 @@
-"""A wearer's days. Each is measured once, and kept in the store until its records or dates change."""
+"""A wearer's days. Each is kept in the store once measured, until its records or dates change."""
 
 import hashlib
 import json
@@ -103,7 +103,8 @@ def _facts(store: Store, excerpt: Excerpt) -> list[object]:
     records = run.records
     if run.end_sample > _LONG_RUN_SAMPLES:  # It still grows, while most of its days stay the same.
         (records,) = store.db.execute(
-            "SELECT count(*) FROM records WHERE run = :run AND type IN ('event', 'coverage', 'mark')"
+            "SELECT count(*) FROM records WHERE run = :run"
+            " AND type IN ('event', 'coverage', 'mark')"
             " AND start_sample >= :first AND start_sample < :end",
             excerpt.query_values,
         ).fetchone()

@@ -36,7 +36,10 @@ _OF_TASK = {
     "bowel": [
         _SITES,
         Column(
-            "bowel_time_share", "number", "0 to 1", "Time in bowel sounds over the sites' usable time."
+            "bowel_time_share",
+            "number",
+            "0 to 1",
+            "Time in bowel sounds over the sites' usable time.",
         ),
     ],
     "heart": [
@@ -107,5 +110,7 @@ def _site_columns(site: str) -> list[Column]:
 def _model_columns(task: str) -> list[Column]:
     return [
         Column(f"{task}_model", "text", "", "The model's id. Several are joined by +."),
-        Column(f"{task}_trained_on", "text", "", "Whether it learned from real or simulated sound."),
+        Column(
+            f"{task}_trained_on", "text", "", "Whether it learned from real or simulated sound."
+        ),
     ]

@@ -5,7 +5,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from edge_runtime.errors import SomasoundError
 
@@ -40,10 +40,14 @@ def _rows_below_header(path: Path) -> tuple[list[tuple[int, list[str]]], int, in
     with path.open("rb") as file:
         content = file.read(_MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
-        raise SomasoundError(f"{path} is over {_MAX_BYTES // 2**20} MiB; is it the table of groups?")
-    text = DECODE
+        raise SomasoundError(
+            f"{path} is over {_MAX_BYTES // 2**20} MiB; is it the table of groups?"
+        )
+    text = UnicodeDammit(content or b" ", user_encodings=["utf-8", "cp1252"]).unicode_markup
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
         try:
             rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
         except csv.Error:

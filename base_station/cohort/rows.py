@@ -53,7 +53,9 @@ def measure_hours(store: Store, today: Selection, midnight_s: float) -> dict[str
 def _whole_meals(store: Store, today: Selection, measured: Measured) -> list[Meal]:
     """Midnight cuts no meal, and neither of the hours around it."""
     meals = measured.figures.meals
-    if not any(meal.cut or meal.before.outside_range_s or meal.after.outside_range_s for meal in meals):
+    if not any(
+        meal.cut or meal.before.outside_range_s or meal.after.outside_range_s for meal in meals
+    ):
         return meals
     wider = today.of_range(today.start_s - MEAL_MARGIN_S, today.end_s + MEAL_MARGIN_S)
     around = measure(store, wider).figures.meals

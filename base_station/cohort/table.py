@@ -56,12 +56,20 @@ class _Cohort:
 
     @property
     def models(self) -> dict[str, ModelSummary]:
-        return {name: model for each in self.wearers.values() for name, model in each.models.items()}
+        return {
+            name: model for each in self.wearers.values() for name, model in each.models.items()
+        }
 
     def table(self, by: str) -> tuple[polars.DataFrame, list[Column]]:
         settings = {"min_prominence_db": self.wanted.min_prominence_db, "zone": self.wanted.zone}
         rows = [
-            {"wearer": wearer, "group": self.groups.get(wearer), "date": each.day, **settings, **row}
+            {
+                "wearer": wearer,
+                "group": self.groups.get(wearer),
+                "date": each.day,
+                **settings,
+                **row,
+            }
             for wearer, its in self.wearers.items()
             for each in its.summaries
             for row in each.rows[by]
@@ -89,7 +97,7 @@ def write_cohort(
     if kind is HTML and by != "day":
         raise SomasoundError("the page compares people, so --by is for .csv and .parquet only")
     files = {out: kind} if kind is HTML else {out: kind, _dictionary_of(out): _DICTIONARY}
-    inputs = [file for path in paths for file in files_behind(path)]
+    inputs = files_behind(paths)
     for file, its_kind in files.items():
         refuse_to_overwrite(file, [*inputs, groups_file] if groups_file else inputs)
         check_output(file, its_kind)
@@ -224,8 +232,12 @@ def _write_csv(table: polars.DataFrame, path: Path) -> None:
         return quoted(text_cell(text))
 
     texts = (each for each in table if each.dtype == polars.String)
-    safe = (each.replace({text: cell(text) for text in each.drop_nulls().unique()}) for each in texts)
-    table.with_columns(safe).rename(cell).write_csv(path, quote_style="never", float_scientific=False)
+    safe = (
+        each.replace({text: cell(text) for text in each.drop_nulls().unique()}) for each in texts
+    )
+    table.with_columns(safe).rename(cell).write_csv(
+        path, quote_style="never", float_scientific=False
+    )
 
 
 def _dictionary_of(out: Path) -> Path:

@@ -1,7 +1,7 @@
-"""Exporting from a station's store or an event log."""
+"""Exporting from stations' stores and event logs."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -11,9 +11,17 @@ from base_station.export.timeline import timeline_name
 from base_station.export.wall_clock import WallClock
 from base_station.output import files_behind
 from base_station.store.columns import EventColumns, read_coverage, read_events, read_marks
-from base_station.store.reading import reading
-from base_station.store.selection import Excerpt, Selection, Wanted, select
+from base_station.store.selection import (
+    Excerpt,
+    NothingInRange,
+    Selection,
+    Wanted,
+    asked_range,
+    select,
+)
+from base_station.store.sources import Sources
 from base_station.store.store import Store
+from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.records import Coverage, Mark
 
@@ -21,18 +29,50 @@ _BATCH_SAMPLES = 24 * 3600 * RATE_HZ
 
 
 def export_stored(
-    source: Path, out: Path | None, format: str | None = None, wanted: Wanted | None = None
+    paths: Path | Sequence[Path],
+    out: Path | None,
+    format: str | None = None,
+    wanted: Wanted | None = None,
 ) -> None:
-    form = FORMATS[format_name(out, format)]
-    with reading(source) as store:
-        selection = select(store, wanted or Wanted())
-        # A file that was replayed twice, say for two tasks, is still one timeline.
-        timelines: dict[Path, list[RunRecords]] = defaultdict(list)
-        for excerpt in selection.excerpts:
-            each = _run_records(store, selection, excerpt, form)
-            timelines[Path(timeline_name(each))].append(each)
-        runs = chain.from_iterable(timelines.values())
-        export(runs, out, format, list(timelines), protected=files_behind(source))
+    """Of all wearers, unless `wanted` names one."""
+    name, wanted = format_name(out, format), wanted or Wanted()
+    form, protected = FORMATS[name], files_behind(paths)
+    with Sources(paths) as sources:
+        wearers = sources.choose_all(wanted.wearer)
+        if len(wearers) > 1:
+            if not form.names_wearers:
+                choices = ", ".join(map(repr, wearers))
+                raise SomasoundError(f"{name} holds one wearer; choose with --wearer: {choices}")
+            asked_range(wanted)
+            export(_of_all(sources, wearers, wanted, form), out, format, protected=protected)
+            return
+        with sources.store_of(wearers[0]) as store:
+            selection = select(store, wanted._replace(wearer=wearers[0]))
+            # A file that was replayed twice, say for two tasks, is still one timeline.
+            timelines: dict[Path, list[RunRecords]] = defaultdict(list)
+            for excerpt in selection.excerpts:
+                each = _run_records(store, selection, excerpt, form)
+                timelines[Path(timeline_name(each))].append(each)
+            export(chain(*timelines.values()), out, format, list(timelines), protected)
+
+
+def _of_all(
+    sources: Sources, wearers: list[str], wanted: Wanted, form: Format
+) -> Iterator[RunRecords]:
+    """Stores number their runs alike, so here a run's name begins with its wearer."""
+    found_any = False
+    for wearer in wearers:
+        with sources.store_of(wearer) as store:
+            try:
+                selection = select(store, wanted._replace(wearer=wearer))
+            except NothingInRange:
+                continue
+            found_any = True
+            for excerpt in selection.excerpts:
+                name = f"{wearer}/{excerpt.name}" if wearer else excerpt.name
+                yield _run_records(store, selection, excerpt, form)._replace(name=name)
+    if not found_any:
+        raise SomasoundError("no wearer has a record in that range; change --from or --to")
 
 
 def _run_records(store: Store, selection: Selection, excerpt: Excerpt, form: Format) -> RunRecords:

@@ -13,6 +13,7 @@ from edge_runtime.progress import progress
 from firmware_bridge.client import Peer, Talk
 
 T = TypeVar("T")
+AfterSync = Callable[[Peer, Store], Talk[None]]  # more to say to a belt that has just synced
 
 
 def visit(
@@ -57,7 +58,13 @@ def visit_one(search: Search, talk: Callable[[Peer], Talk[T]]) -> T:
     return outcome[0]
 
 
-def sync_all(search: Search) -> Iterator[SyncResult | SomasoundError]:
+def nothing_more(peer: Peer, store: Store) -> Talk[None]:
+    yield from ()
+
+
+def sync_all(
+    search: Search, then: AfterSync = nothing_more
+) -> Iterator[SyncResult | SomasoundError]:
     mend_if_damaged(search.station / STORE_NAME)
     search.wanted()
     so_far: dict[str, SyncResult] = {}
@@ -65,7 +72,9 @@ def sync_all(search: Search) -> Iterator[SyncResult | SomasoundError]:
 
         def with_progress(peer: Peer) -> Talk[SyncResult]:
             with progress(f"Syncing {peer.name}", 1) as show:
-                return (yield from sync(peer, store, show, so_far))
+                result = yield from sync(peer, store, show, so_far)
+            yield from then(peer, store)
+            return result
 
         for outcome in visit(search, with_progress):
             if isinstance(outcome, SomasoundError):

@@ -15,6 +15,7 @@ class _Signs(BaseModel):
 
     state: str = "listening"
     problem: str = ""
+    panel_problem: str = ""
     faulty_channels: dict[int, str] = {}
     gaps: dict[str, int] = {}
     free_bytes: int = _LOW_SPACE_BYTES
@@ -32,6 +33,8 @@ def faults_of(health: Mapping[str, Any]) -> list[str]:
     if signs.state not in ("listening", "desk"):
         faults.insert(0, f"not listening: {signs.problem or signs.state}")
     faults += [f"{reason} gaps: {n}" for reason, n in signs.gaps.items() if reason != "paused"]
+    if signs.panel_problem:
+        faults.append(signs.panel_problem)
     if signs.free_bytes < _LOW_SPACE_BYTES:
         faults.append(f"only {signs.free_bytes // 10**6} MB free")
     if signs.corrupt_logs:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from threading import Thread
 from typing import NoReturn
 
+from base_station.fleet.connections import AfterSync, nothing_more
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
 from base_station.store.mending import mend_if_damaged
@@ -37,13 +38,18 @@ class Watcher:
     """Each route gets a thread, so a slow or silent belt keeps no other waiting."""
 
     def __init__(
-        self, search: Search, interval_s: float, report: Callable[[SyncResult], None]
+        self,
+        search: Search,
+        interval_s: float,
+        report: Callable[[SyncResult], None],
+        then: AfterSync = nothing_more,
     ) -> None:
         search.wanted()
         mend_if_damaged(search.station / STORE_NAME)
         self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
         Store(search.station / STORE_NAME).db.close()
         self._search, self._interval_s, self._report = search, interval_s, report
+        self._then = then
         self._visits: dict[str, _Visit] = {}
         self._synced_s: dict[str, float] = {}  # by belt id
         self._syncing: dict[str, Route] = {}  # likewise
@@ -90,7 +96,9 @@ class Watcher:
                 raise SomasoundError(f"{peer.name} is syncing over {first.name} just now")
             try:
                 with Store(self._search.station / STORE_NAME) as store:
-                    return (yield from sync(peer, store, so_far=so_far))
+                    result = yield from sync(peer, store, so_far=so_far)
+                    yield from self._then(peer, store)
+                    return result
             finally:
                 del self._syncing[peer.belt_id]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from base_station import CLINIC_KEY
 from base_station.store.store import Store
 from edge_runtime.errors import SomasoundError
 from firmware_bridge import messages
@@ -20,6 +21,11 @@ def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Talk[str]:
     return f"{peer.name} now records for {now.wearer}."
 
 
+def erase_wearer(store: Store, wearer: str) -> int:
+    """From all of this station, and return the number of their runs."""
+    return store.delete_wearer(wearer)
+
+
 def forget_wearer(
     store: Store, wearer: str, confirm: Callable[[str], object], *, even_if_unknown: bool = False
 ) -> str:
@@ -35,13 +41,14 @@ def forget_wearer(
         )
     confirm(f"Delete all of {wearer}'s data for good?")
     said = (
-        f"Deleted {wearer} from the store ({store.delete_wearer(wearer)} runs)."
+        f"Deleted {wearer} from the store ({erase_wearer(store, wearer)} runs)."
         " Each belt erases its copy at its next sync"
     )
     holders = [belt for belt in belts if wearer in belt.status["wearers"]]
     paired = {belt.belt_id for belt in paired_belts(store.path.parent)}
     if due := [belt.name for belt in holders if belt.belt in paired]:
         said += f"; still to reach: {', '.join(due)}"
-    if retired := [belt.name for belt in holders if belt.belt not in paired]:
+    is_clinic = (store.path.parent / CLINIC_KEY).exists()  # Its belts are paired with the homes.
+    if not is_clinic and (retired := [belt.name for belt in holders if belt.belt not in paired]):
         said += f". No sync reaches a retired belt, so erase the card of {', '.join(retired)}"
     return f"{said}."

@@ -1,5 +1,6 @@
 """One page that shows what a shirt heard, and how far to trust it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from base_station.output import files_behind, private_draft, refuse_to_overwrite
@@ -7,19 +8,22 @@ from base_station.report.days import windows
 from base_station.report.figures import Figures, measure
 from base_station.report.hearing import Hearing
 from base_station.report.page import render
-from base_station.store.reading import reading
 from base_station.store.selection import Selection, Wanted, select
+from base_station.store.sources import Sources
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import HTML, check_output
 
 
-def write_report(source: Path, out: Path | None, wanted: Wanted | None = None) -> Figures:
-    """Report on a station's folder or an event log. Without `out`, only measure."""
+def write_report(
+    sources: Path | Sequence[Path], out: Path | None, wanted: Wanted | None = None
+) -> Figures:
+    """Report on one wearer, from stations' folders or event logs. Without `out`, only measure."""
+    wanted = wanted or Wanted()
     if out:
-        refuse_to_overwrite(out, files_behind(source))
+        refuse_to_overwrite(out, files_behind(sources))
         check_output(out, HTML)
-    with reading(source) as store:
-        selection = select(store, wanted or Wanted())
+    with Sources(sources) as opened, opened.store_of(opened.choose(wanted.wearer)) as store:
+        selection = select(store, wanted._replace(wearer=opened.choose(wanted.wearer)))
         figures, hearing, uncounted = measure(store, selection)
         if not any(each.surely_in_range for each in selection.excerpts):
             raise SomasoundError(_only_undated(uncounted, selection))

@@ -108,13 +108,7 @@ class BeltFolder:
 
     def assign_wearer(self, pseudonym: str | None = None) -> str:
         """Give the belt to another person, under a random pseudonym unless one is given."""
-        if pseudonym is None:
-            pseudonym = f"w-{secrets.token_hex(5)}"
-        if not _PSEUDONYM.fullmatch(pseudonym):
-            raise SomasoundError(
-                f"{pseudonym!r} cannot be a pseudonym; use a code of up to 32 letters, digits,"
-                " - and _, and never a name"
-            )
+        pseudonym = valid_pseudonym(pseudonym)
         self.create()
         with replacing(self._wearer) as draft:
             draft.write_text(_Wearer(pseudonym=pseudonym).model_dump_json())
@@ -160,3 +154,15 @@ def _search(path: Path, size: int, _changed_ns: int) -> frozenset[str]:
         return frozenset()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return frozenset(name.decode() for name in re.findall(rb'"wearer":"([\w-]+)"', content))
+
+
+def valid_pseudonym(pseudonym: str | None) -> str:
+    """The given one, or a random one."""
+    if pseudonym is None:
+        pseudonym = f"w-{secrets.token_hex(5)}"
+    if not _PSEUDONYM.fullmatch(pseudonym):
+        raise SomasoundError(
+            f"{pseudonym!r} cannot be a pseudonym; use a code of up to 32 letters, digits,"
+            " - and _, and never a name"
+        )
+    return pseudonym

@@ -20,12 +20,15 @@ def _group(summary: str) -> typer.Typer:
 
 app = _group("Spot bowel sounds, swallows and heart sounds. For research; not a medical device.")
 belt = _group("Set up, run and check a belt.")
+clinic = _group("Run a study of many homes.")
 dataset = _group("Make and check labelled data sets.")
 train = _group("Train a model and write its int8 bundle.")
 app.add_typer(belt, name="belt")
+app.add_typer(clinic, name="clinic")
 app.add_typer(dataset, name="dataset")
 app.add_typer(train, name="train")
 
+NEEDS_ATTENTION = 3  # an exit status; 1 is an error, and 2 a wrong option
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 MinProminence = Annotated[
     float | None,

@@ -6,15 +6,17 @@ from typing import Annotated
 import typer
 
 from somasound.commands import MinProminence, app
-from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
+from somasound.commands.reading_options import Since, Sources, Until, Zone, source_paths
 from somasound.commands.station_options import Station
 
 
 @app.command()
 def export(
-    source: Source = None,
+    sources: Sources = None,
     station: Station = None,
-    wearer: Wearer = None,
+    wearer: Annotated[
+        str | None, typer.Option(metavar="PSEUDONYM", help="[default: all wearers]")
+    ] = None,
     since: Since = None,
     until: Until = None,
     zone: Zone = None,
@@ -31,13 +33,13 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write a wearer's events in a format that other programs read."""
+    """Write events in a format that other programs read."""
     from base_station.export.stored import export_stored
     from base_station.store.selection import Wanted
     from edge_runtime.progress import say
 
     export_stored(
-        source_path(source, station),
+        source_paths(sources, station),
         out,
         format,
         Wanted(wearer, since, until, zone, min_prominence),

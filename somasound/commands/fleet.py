@@ -1,27 +1,69 @@
 """The commands that need only the station's own folder."""
 
 import json
-from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from somasound.commands import JsonFlag, app, belt
-from somasound.commands.station_options import (
-    Station,
-    station_folder,
-)
-
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+from somasound.commands import NEEDS_ATTENTION, JsonFlag, app, belt
+from somasound.commands.reading_options import Sources, Wearer, Zone, source_paths
+from somasound.commands.station_options import Station, Yes, confirmer, station_folder
 
 
 @app.command()
-def fleet(station: Station = None, as_json: JsonFlag = False) -> None:
-    """List each belt's last sync, backlog and faults."""
-    from base_station.fleet.overview import describe_fleet, list_fleet
+def fleet(
+    sources: Sources = None,
+    station: Station = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it as an HTML page.")
+    ] = None,
+    days: Annotated[int, typer.Option(min=5, max=366, metavar="N", help="Days to show.")] = 7,
+    silent_hours: Annotated[
+        float, typer.Option(min=0, metavar="H", help="Alert after so long without a sync.")
+    ] = 36,
+    min_wear: Annotated[
+        float, typer.Option(min=0, max=24, metavar="H", help="Alert below so much wear a day.")
+    ] = 4,
+    seen: Annotated[
+        bool, typer.Option("--seen", help="End the alerts about the damage so far.")
+    ] = False,
+    zone: Zone = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show each belt's wear, microphones and last contact, worst first."""
+    from base_station.oversight import notifying, showing
+    from base_station.oversight.overview import Limits, survey
+    from edge_runtime.progress import say
 
-    belts = list_fleet(station_folder(station))
-    print(json.dumps(belts, indent=1) if as_json else describe_fleet(belts))
+    paths = source_paths(sources, station)
+    belts = survey(paths, Limits(days, silent_hours, min_wear, zone))
+    if seen:
+        notifying.accept_damage(paths[0], belts)
+    listed = [showing.as_json(each) for each in belts]
+    print(json.dumps(listed, indent=1) if as_json else showing.describe(belts), flush=True)
+    if out:
+        showing.write_fleet_page(belts, out)
+        say(f"wrote {out}")
+    notifying.notify(paths[0], belts)
+    raise typer.Exit(NEEDS_ATTENTION if any(each.alerts for each in belts) else 0)
+
+
+@app.command()
+def wear(
+    sources: Sources = None,
+    station: Station = None,
+    wearer: Wearer = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("wear.html"),
+    zone: Zone = None,
+) -> None:
+    """Write a page for the wearer: how long they wore the shirt, and whether it works."""
+    from base_station.oversight.overview import Limits, survey
+    from base_station.oversight.showing import write_wearer_page
+    from edge_runtime.progress import say
+
+    write_wearer_page(survey(source_paths(sources, station), Limits(zone=zone)), wearer, out)
+    say(f"wrote {out}")
 
 
 @app.command()
@@ -34,13 +76,21 @@ def forget(
     ] = False,
 ) -> None:
     """Delete a wearer for good, here and on every belt."""
+    from base_station import CLINIC_KEY, HOME_KEY
     from base_station.fleet.wearers import forget_wearer
     from base_station.store.mending import mend_if_damaged
     from base_station.store.store import STORE_NAME, Store
 
-    mend_if_damaged(station_folder(station) / STORE_NAME)
-    with Store(station_folder(station) / STORE_NAME, create=unseen) as store:
-        print(forget_wearer(store, wearer, _confirmer(yes), even_if_unknown=unseen))
+    folder = station_folder(station)
+    mend_if_damaged(folder / STORE_NAME)
+    with Store(folder / STORE_NAME, create=unseen) as store:
+        print(forget_wearer(store, wearer, confirmer(yes), even_if_unknown=unseen), flush=True)
+    if (folder / CLINIC_KEY).exists():
+        from base_station.clinic.collecting import pass_on_deletions
+
+        print(pass_on_deletions(folder))
+    elif (folder / HOME_KEY).exists():
+        print("The clinic keeps what was delivered. Ask it to run `forget` too.")
 
 
 @belt.command()
@@ -50,10 +100,6 @@ def retire(
     yes: Yes = False,
 ) -> None:
     """Unpair a lost or re-flashed belt. Its data stays."""
-    from base_station.fleet.overview import retire_belt
+    from base_station.fleet.membership import retire_belt
 
-    print(retire_belt(station_folder(station), name, _confirmer(yes)))
-
-
-def _confirmer(yes: bool) -> Callable[[str], bool]:
-    return lambda question: yes or typer.confirm(question, abort=True, err=True)
+    print(retire_belt(station_folder(station), name, confirmer(yes)))

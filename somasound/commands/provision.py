@@ -58,7 +58,7 @@ def provision(
     """Prepare a freshly imaged card, and pair it with this station."""
     from platformdirs import user_cache_path
 
-    from base_station.fleet.overview import introduce
+    from base_station.fleet.membership import introduce
     from firmware_bridge.provision import prepare
 
     belt_id, changes = prepare.provision(

@@ -7,10 +7,12 @@ import typer
 
 from somasound.commands.station_options import station_folder
 
-Source = Annotated[
-    Path | None,
+Sources = Annotated[
+    list[Path] | None,
     typer.Argument(
-        help="A station's or a belt's folder, or a log from replay --log. [default: this station]",
+        metavar="[SOURCE]...",
+        help="Folders of stations, clinics or belts, or logs from replay --log."
+        " [default: this station]",
         show_default=False,
     ),
 ]
@@ -30,13 +32,13 @@ Zone = Annotated[
 ]
 
 
-def source_path(source: Path | None, station: Path | None) -> Path:
+def source_paths(sources: list[Path] | None, station: Path | None) -> list[Path]:
     from edge_runtime.errors import SomasoundError
     from edge_runtime.sources.folders import AUDIO_SUFFIXES
 
-    if source and station:
+    if sources and station:
         raise SomasoundError("SOURCE and --station both say what to read; give only one")
-    path = source or station_folder(station)
-    if path.suffix.lower() in AUDIO_SUFFIXES:
-        raise SomasoundError(f"{path} is a recording; replay it with --log, and give that log")
-    return path
+    for path in sources or ():
+        if path.suffix.lower() in AUDIO_SUFFIXES:
+            raise SomasoundError(f"{path} is a recording; replay it with --log, and give that log")
+    return sources or [station_folder(station)]

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from somasound.commands import JsonFlag, MinProminence, app
-from somasound.commands.reading_options import Since, Source, Until, Wearer, Zone, source_path
+from somasound.commands.reading_options import Since, Sources, Until, Wearer, Zone, source_paths
 from somasound.commands.station_options import Station
 
 
 @app.command()
 def report(
-    source: Source = None,
+    sources: Sources = None,
     station: Station = None,
     wearer: Wearer = None,
     since: Since = None,
@@ -34,7 +34,7 @@ def report(
 
     page = out or (None if json else Path("report.html"))
     figures = write_report(
-        source_path(source, station), page, Wanted(wearer, since, until, zone, min_prominence)
+        source_paths(sources, station), page, Wanted(wearer, since, until, zone, min_prominence)
     )
     if json:
         print(TypeAdapter(Figures).dump_json(figures, indent=1).decode())

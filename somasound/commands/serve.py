@@ -17,7 +17,7 @@ def pair(
     name: Annotated[str | None, typer.Option(help="What the station calls the belt.")] = None,
 ) -> None:
     """Pair a belt that runs on this computer. Cards are paired by `provision`."""
-    from base_station.fleet.overview import introduce
+    from base_station.fleet.membership import introduce
     from edge_runtime.belt.folder import BeltFolder
     from firmware_bridge import pairing
 

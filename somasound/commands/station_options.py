@@ -1,5 +1,6 @@
 """The options that name a station, and say how it reaches its belts."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,6 +31,11 @@ Bluetooth = Annotated[
 BeltName = Annotated[
     str | None, typer.Option("--belt", metavar="NAME", help="Only the belt of this name or id.")
 ]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+
+def confirmer(yes: bool) -> Callable[[str], bool]:
+    return lambda question: yes or typer.confirm(question, abort=True, err=True)
 
 
 def station_folder(station: Path | None) -> Path:

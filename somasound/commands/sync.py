@@ -36,9 +36,11 @@ def sync(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fetch new records from every paired belt in reach."""
+    """Fetch new records from every paired belt in reach. A home also delivers to its clinic."""
     from dataclasses import asdict
 
+    from base_station import HOME_KEY
+    from base_station.clinic.courier import Courier, after_sync, try_to_deliver
     from base_station.fleet.connections import sync_all
     from base_station.fleet.station_unit import systemd_unit
     from base_station.fleet.watching import Watcher
@@ -52,14 +54,33 @@ def sync(
         print(systemd_unit(search, every), end="")
         return
     if watch:
-        Watcher(search, every, report).run()
-    failed = False
-    for outcome in sync_all(search):
+        courier = Courier(search.station, every)
+
+        def report_and_deliver(result: "SyncResult") -> None:
+            report(result)
+            courier.deliver_soon()
+
+        watcher = Watcher(search, every, report_and_deliver, after_sync)
+        courier.start()
+        watcher.run()
+
+    def deliver() -> bool:
+        delivered, news = try_to_deliver(search.station)
+        if news:
+            say(news)
+        return delivered
+
+    # The first delivery fetches the orders that this sync carries out.
+    is_home, failed = (search.station / HOME_KEY).exists(), False
+    storage_is_up = is_home and deliver()
+    for outcome in sync_all(search, after_sync):
         if isinstance(outcome, Exception):
             say(f"error: {outcome}")
             failed = True
         else:
             report(outcome)
+    if is_home and not (storage_is_up and deliver()):
+        failed = True
     raise typer.Exit(failed)
 
 

@@ -13,7 +13,7 @@ import serial
 
 from base_station.fleet.desk_belt import upload_over_pty
 from base_station.fleet.link_benchmark import write_day
-from base_station.fleet.overview import retire_belt
+from base_station.fleet.membership import retire_belt
 from base_station.fleet.wearers import forget_wearer
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError

@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 
 from base_station.fleet.link_benchmark import measure_link
-from base_station.fleet.overview import list_fleet
 from base_station.fleet.sync import sync
 from base_station.fleet.wearers import assign_wearer, forget_wearer
+from base_station.oversight.overview import survey
+from base_station.oversight.showing import as_json
 from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
@@ -17,6 +18,10 @@ from edge_runtime.log.event_log import EventLog, Marks
 from edge_runtime.log.records import to_row
 from firmware_bridge.client import Client
 from tests.firmware_bridge.rig import logged, make_records, make_run, stored
+
+
+def list_fleet(station):
+    return [as_json(belt) for belt in survey([station])]
 
 
 def test_a_sync_dates_this_boot_and_only_bounds_an_earlier_one(rig):

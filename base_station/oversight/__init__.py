@@ -1,0 +1,1 @@
+"""Noticing when a belt, a shirt or a delivery needs attention."""

@@ -1,0 +1,33 @@
+"""What oversight remembers between two looks, in the folder of a station or a clinic."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from edge_runtime.errors import SomasoundError
+from edge_runtime.files import replacing
+
+_NAME = "oversight.json"
+
+
+class Memory(BaseModel):
+    version: Literal[1] = 1
+    notify_urls: list[str] = []
+    notified: list[str] = []  # the alerts that still last, of those that were sent
+    seen_damage: dict[str, list[int]] = {}  # by belt
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / _NAME
+        try:
+            return cls.model_validate_json(path.read_bytes()) if path.is_file() else cls()
+        except ValidationError as error:
+            raise SomasoundError(
+                f"{path} is damaged; delete it, and set up notifications again"
+            ) from error
+
+    def write(self, folder: Path) -> None:
+        with replacing(folder / _NAME) as draft:
+            draft.touch(0o600)  # An address may hold a password.
+            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
