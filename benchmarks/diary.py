@@ -127,12 +127,22 @@ def records(truth: Truth) -> Iterator[Record]:
             yield Coverage(mask, STATES[state], start_s * RATE_HZ, end_s * RATE_HZ)
 
 
-def sync(store: Store, truth: Truth, wearer: str = "wren-4", anchored: bool = True) -> None:
-    """Add the run as a boot of its own, which the station may or may not have dated."""
-    run_seq = store.committed_seq("belt", "log") + 1
-    run, numbers = describe(f"boot-{run_seq}", wearer), count(run_seq)
+def sync(
+    store: Store,
+    truth: Truth,
+    wearer: str = "wren-4",
+    anchored: bool = True,
+    belt: str | None = None,
+) -> None:
+    """Add the run as a boot of its own, which the station may or may not have dated.
+
+    Wearers of the same days each need a `belt` of their own.
+    """
+    belt, log_id, boot = (belt, belt, belt) if belt else ("belt", "log", "boot")
+    run_seq = store.committed_seq(belt, log_id) + 1
+    run, numbers = describe(f"{boot}-{run_seq}", wearer), count(run_seq)
     rows = [(next(numbers), run_seq, *to_row(record)) for record in (run, *records(truth))]
-    store.add("belt", "log", rows)
+    store.add(belt, log_id, rows)
     if anchored:
         utc_ns = round(truth.start.timestamp()) * 10**9
-        store.add_anchor("belt", Anchor(run.boot_id, run.monotonic_start_ns, utc_ns, 10**7))
+        store.add_anchor(belt, Anchor(run.boot_id, run.monotonic_start_ns, utc_ns, 10**7))

@@ -65,7 +65,7 @@ def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list
         _share_deletions(clinic)
         # A store that was restored from a backup, or mended, lacks what the ledger says it has.
         if _extent(clinic) < clinic.ledger.get("extent", []) or again:
-            clinic.ledger.db.execute("UPDATE collected SET bytes = 0")
+            clinic.ledger.db.execute("UPDATE collected SET bytes = -1")
         results = []
         with progress("Collecting", len(clinic.registry.homes)) as show:
             for done, home in enumerate(clinic.registry.homes, 1):

@@ -12,6 +12,7 @@ LEDGER_NAME = "ledger.db"
 _SCHEMA = Schema(
     "delivery ledger",
     application_id=int.from_bytes(b"SOMD"),
+    mend="delete it, and everything is delivered again",
     migrations=[
         [
             "CREATE TABLE notes (name TEXT PRIMARY KEY, json TEXT NOT NULL)",

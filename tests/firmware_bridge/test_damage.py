@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-
 from base_station.fleet.overview import list_fleet
+
 from base_station.report import write_report
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store, corrupt_stores
