@@ -18,7 +18,7 @@ from edge_runtime.sources.recording import FileRecording
 
 BANDS = 48
 FRAME_S, HOP_S = 0.032, 0.0125
-SHOWN_DB = (3.0, 42.0)  # over the floor, from the darkest colour to the brightest
+SHOWN_DB = (3.0, 45.0)  # over the floor, from the darkest colour to the brightest
 _RATES_HZ = (2000, 4000, 8000)
 _LOW_HZ, _KNEE_HZ = 50, 250  # Bands are even below the knee, and logarithmic above it.
 _CONTEXT_S = 1.0  # on each side, from which the floor is taken

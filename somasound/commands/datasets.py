@@ -72,7 +72,7 @@ def import_dataset(
         labels=labels,
         people=people,
         person_from=person_from.value if person_from else None,
-        channels=_channels(channels),
+        channels=channel_numbers(channels),
         rules=LabelRules(kind=kind, merge_gap_s=merge_gap, min_duration_s=min_duration),
         label_column=label_column,
     )
@@ -133,7 +133,7 @@ def _report(entries: "Sequence[Entry]", written: Path, warnings: list[str], as_j
     say(f"Wrote {written}")
 
 
-def _channels(text: str) -> list[int]:
+def channel_numbers(text: str) -> list[int]:
     from edge_runtime.errors import SomasoundError
     from edge_runtime.i2s import MAX_CHANNELS
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from edge_runtime.errors import SomasoundError
-from toolchain.datasets.reviewed import reviewed_path
+from toolchain.datasets.reviewed import SUFFIX, reviewed_path
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,22 @@ class Imported:
             {relative(table, folder): _digest(table) for table in tables},
         )
 
-    def check_unchanged(self, manifest: Path, recordings: Iterable[Path]) -> None:
+    def check_unchanged(
+        self, manifest: Path, recordings: Iterable[Path], *, reviews_ok: bool
+    ) -> None:
         """A missing file is no fault: a manifest may travel without its label files."""
         folder = manifest.resolve().parent
         for name, digest in self.digests.items():
+            if reviews_ok and name.endswith(SUFFIX):
+                continue
             if (folder / name).is_file() and _digest(folder / name) != digest:
                 raise SomasoundError(
                     f"{name} has changed since the import; import again: {self._command(manifest)}"
                 )
         # With --labels, the import does not look beside the recordings.
-        beside = () if "--labels" in self.path_options else map(reviewed_path, recordings)
-        for path in filter(Path.is_file, beside):
+        if reviews_ok or "--labels" in self.path_options:
+            return
+        for path in filter(Path.is_file, map(reviewed_path, recordings)):
             if relative(path, folder) not in self.digests:
                 raise SomasoundError(
                     f"{path.name} is newer than the import; import again: {self._command(manifest)}"

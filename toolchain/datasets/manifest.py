@@ -108,10 +108,11 @@ class _File(BaseModel):
     imported: Imported | None = None
 
 
-def read_manifest(path: str | Path, *, outdated_ok: bool = False) -> list[Entry]:
+def read_manifest(path: str | Path, *, reviews_ok: bool = False) -> list[Entry]:
     """Read a manifest, or the `manifest.json` in a folder. Audio paths come back absolute.
 
-    One whose labels were corrected after its import is refused, unless `outdated_ok`.
+    One whose labels were corrected after its import is refused. `reviews_ok` is for the
+    workbench, which reads its own corrections afresh.
     """
     file = manifest_path(path)
     if file.stat().st_size > MAX_BYTES:
@@ -129,8 +130,10 @@ def read_manifest(path: str | Path, *, outdated_ok: bool = False) -> list[Entry]
             for entry in content.entries
         ]
         check_entries(entries)
-        if content.imported and not outdated_ok:
-            content.imported.check_unchanged(file, {entry.audio for entry in entries})
+        if content.imported:
+            content.imported.check_unchanged(
+                file, {entry.audio for entry in entries}, reviews_ok=reviews_ok
+            )
     except ValidationError as error:
         raise SomasoundError(f"{file}: {describe_invalid(error):.400}") from error
     except (ValueError, RecursionError) as error:
