@@ -113,9 +113,11 @@ def scored(bundle: Bundle, pieces: Sequence[Piece], entries: Sequence[Entry]) ->
         reviewed += score_spans(labelled, detected, entry.duration_s, unscored)
         for start_s, end_s in piece.stretches.tolist():
             outside = complement(as_spans([start_s, end_s]), entry.duration_s)
-            truth, guess = labelled.clip(start_s, end_s), detected.clip(start_s, end_s)
+            # An event counts where its middle is, which an endless one must not escape by.
+            endless = np.diff(detected) > end_s - start_s
+            guess = np.where(endless, detected.clip(start_s, end_s), detected)
             skipped = merged([*unscored, *outside])
-            stretches.append(score_spans(truth, guess, entry.duration_s, skipped))
+            stretches.append(score_spans(labelled, guess, entry.duration_s, skipped))
     return Scored(stretches, reviewed)
 
 
