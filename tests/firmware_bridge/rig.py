@@ -4,7 +4,7 @@ from base_station.fleet.sync import sync
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.log.event_log import EventLog
-from edge_runtime.log.records import ROW_COLUMNS, USABLE, Coverage, Event, Run
+from edge_runtime.log.records import ROW_COLUMNS, USABLE, Coverage, Event, ModelSummary, Run
 from firmware_bridge.client import Client
 from firmware_bridge.pairing import pair
 from firmware_bridge.responder import Responder
@@ -18,7 +18,7 @@ def make_run(wearer="ann", boot_id="boot"):
         wearer=wearer,
         sites=("stomach",),
         tasks=(("bowel",),),
-        models={},
+        models={"m": ModelSummary(name="m", task="bowel", kinds=("bowel",), simulated=True)},
     )
 
 
