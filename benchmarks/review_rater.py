@@ -1,4 +1,4 @@
-"""A scripted rater works the workbench from real labels: do its intervals hold, and does adapting help?
+"""A scripted rater answers from real labels: do the intervals hold, and does adapting help?
 
 python -m benchmarks.review_rater --listened CHECKS/bowel-listened
 python -m benchmarks.review_rater --circor DATA/heart/circor [--model BUNDLE]
@@ -125,7 +125,7 @@ class Rater:
 
 @contextmanager
 def rating(entries: Sequence[Entry], model: str, folder: Path) -> Iterator[Rater]:
-    """The folder's name seeds the random order. It holds the recordings and none of their labels."""
+    """The folder's name seeds the random order. It holds the recordings, without labels."""
     folder.mkdir()
     for entry in entries:
         (folder / entry.audio.name).symlink_to(entry.audio.absolute())
