@@ -162,13 +162,14 @@ def _anchor_clock(peer: Peer, store: Store) -> Talk[Anchor]:
         readings.append(Anchor(clock.boot_id, clock.monotonic_ns, utc_ns, half_trip_ns, source))
     anchor = min(readings, key=lambda reading: reading.error_ns)
     store.add_anchor(peer.belt_id, anchor)
-    request = messages.KeepAnchor(
-        boot_id=anchor.boot_id,
-        monotonic_ns=anchor.monotonic_ns,
-        utc_ns=anchor.utc_ns,
-        error_ns=anchor.error_ns,
-        synchronised=source == SYNCHRONISED,
-    )
     with suppress(Refused):  # by a belt of release 0.2.0, or by a full one
-        yield from peer.ask(request, messages.Clock)
+        for each in anchor, *store.anchors_missing_on(peer.belt_id):
+            request = messages.KeepAnchor(
+                boot_id=each.boot_id,
+                monotonic_ns=each.monotonic_ns,
+                utc_ns=each.utc_ns,
+                error_ns=each.error_ns,
+                synchronised=each.source == SYNCHRONISED,
+            )
+            yield from peer.ask(request, messages.Clock)
     return anchor

@@ -17,7 +17,7 @@ from base_station.store.losses import Loss
 from base_station.store.schema import SCHEMA
 from base_station.store.store import Arrival, Store
 from edge_runtime.errors import describe_invalid
-from edge_runtime.log.checksums import checksums
+from edge_runtime.log.checksums import all_match
 from edge_runtime.log.records import (
     MAX_NUMBER,
     NUMBERED_COLUMNS,
@@ -172,8 +172,7 @@ def _records_of(
     run_row = (seq, seq, "run", *[None] * (len(ROW_COLUMNS) - 2), detail)
     size = batches.MAX_RECORDS - 1
     while (some := stored.fetchmany(_BATCHES_A_PIECE * size)) or key not in sent:
-        found = checksums(row[:-1] for row in some)
-        if any(row[-1] not in (None, its) for row, its in zip(some, found, strict=True)):
+        if not all_match(some):
             raise SCHEMA.damaged(store.path)
         rows = [(row[SEQ], seq, *row[TYPE:-1]) for row in some]
         starts = range(0, len(rows) or 1, size)

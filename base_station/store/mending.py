@@ -11,8 +11,14 @@ from typing import Any
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
 from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
-from edge_runtime.log.checksums import checksum, checksums, is_plausible
-from edge_runtime.log.database import DamagedError, is_damage, replace_damaged, transaction
+from edge_runtime.log.checksums import all_match, checksum, is_plausible
+from edge_runtime.log.database import (
+    SQLITE_ERRORS,
+    DamagedError,
+    is_damage,
+    replace_damaged,
+    transaction,
+)
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import (
     NUMBERED_COLUMNS,
@@ -41,10 +47,9 @@ def mend_if_damaged(path: Path) -> None:
     aside = replace_damaged(path, corrupt_stores(path), lambda rebuilt: _salvage(path, rebuilt))
     with Store(path) as store:
         lost = sum(loss.records for loss in store.losses() if loss.cause == STORE_DAMAGE)
-    outcome = f"Each belt sends what it still has of {lost:,} lost records at its next sync."
     say(f"The store was damaged, and is mended. The original is in {aside}.")
     if lost:
-        say(outcome)
+        say(f"{lost:,} records are missing. Each belt sends those that it still has when it syncs.")
 
 
 def is_sound(path: Path) -> bool:
@@ -53,7 +58,7 @@ def is_sound(path: Path) -> bool:
         with Store(path, create=False) as store:
             (verdict,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
             return verdict == "ok" and store.runs_are_sound() and _some_records_are_sound(store)
-    except (DamagedError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
+    except (DamagedError, *SQLITE_ERRORS) as error:
         if is_damage(error):
             return False
         raise
@@ -66,8 +71,7 @@ def _some_records_are_sound(store: Store) -> bool:
     while run_ids and checked < _RECORDS_A_CHECK:
         stored = store.db.execute(_SELECT_RECORDS, (run_ids.pop(),))
         while rows := stored.fetchmany(10_000):
-            found = checksums(row[:-1] for row in rows)
-            if any(row[-1] not in (None, its) for row, its in zip(rows, found, strict=True)):
+            if not all_match(rows):
                 return False
             checked += len(rows)
     return True
@@ -115,7 +119,7 @@ def _recognise(
 
 
 def _readable_rows(damaged: Path, table: str) -> Iterator[dict[str, Any]]:
-    with closing(sqlite3.connect(damaged)) as db, suppress(sqlite3.Error, UnicodeDecodeError):
+    with closing(sqlite3.connect(damaged)) as db, suppress(*SQLITE_ERRORS):
         db.row_factory = sqlite3.Row
         yield from map(dict, db.execute(f"SELECT * FROM {table} NOT INDEXED"))
 

@@ -12,7 +12,7 @@ from base_station.store.schema import SCHEMA as STORE_SCHEMA
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.database import copy_database, holds, is_damage
+from edge_runtime.log.database import SQLITE_ERRORS, copy_database, holds, is_damage
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
 from edge_runtime.log.records import DETAIL, ROW_COLUMNS, Row
@@ -62,16 +62,15 @@ def _header(path: Path) -> tuple[int, int]:
     try:
         with closing(sqlite3.connect(path)) as db:
             return db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-    except (sqlite3.DatabaseError, UnicodeDecodeError):
+    except SQLITE_ERRORS:
         return 0, 0
 
 
 def _is_event_log(path: Path, application_id: int) -> bool:
     if application_id in (LOG_SCHEMA.application_id, STORE_SCHEMA.application_id):
         return application_id == LOG_SCHEMA.application_id
-    with path.open("rb") as file:
-        names_its_table = b"CREATE TABLE log (log_id" in file.read(4096)
-    return names_its_table or (path.name != STORE_NAME and holds(path, LOG_SCHEMA))
+    is_unknown_database = path.suffix == ".db" and not holds(path, STORE_SCHEMA)
+    return holds(path, LOG_SCHEMA) or (is_unknown_database and not application_id)
 
 
 @contextmanager

@@ -47,6 +47,7 @@ def complete_version_1_runs(db: sqlite3.Connection) -> None:
 
 SCHEMA = Schema(
     "station store",
+    file_name="store.db",
     application_id=int.from_bytes(b"SOMS"),
     mend="run somasound sync, which saves what it can and asks the belts for the rest",
     migrations=[

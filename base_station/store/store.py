@@ -31,7 +31,7 @@ from edge_runtime.log.records import (
     is_lost_row,
 )
 
-STORE_NAME = "store.db"
+STORE_NAME = SCHEMA.file_name
 _ANCHOR_SPACING_NS = 600 * 10**9
 _MINUTE_NS = 60 * 10**9
 INSERT_RECORD = (
@@ -132,6 +132,18 @@ class Store:
             for anchor in anchors:
                 self.add_anchor(belt, anchor)
             self._delete_spent_anchors()
+
+    def anchors_missing_on(self, belt: str) -> list[Anchor]:
+        """The first and the last of each boot that the belt, then of release 0.2.0, did not log."""
+        rows = self.db.execute(
+            f"""SELECT {", ".join(Anchor._fields)} FROM anchors JOIN (
+                SELECT boot_id, min(monotonic_ns) AS first, max(monotonic_ns) AS last FROM anchors
+                WHERE belt = :belt AND boot_id IN (SELECT boot_id FROM runs WHERE detail NOT NULL)
+                GROUP BY boot_id HAVING max(follows_boot_id) = ''
+            ) USING (boot_id) WHERE belt = :belt AND monotonic_ns IN (first, last)""",
+            {"belt": belt},
+        )
+        return list(map(Anchor._make, rows))
 
     def add_losses(self, losses: Iterable[Loss]) -> bool:
         """True if any of these records were neither held nor known to be lost."""
@@ -236,8 +248,8 @@ class Store:
         # Anchors and losses count even if their run is gone.
         notes = [row for row in rows if row[DETAIL] is not None]
         records = [row for row in rows if row[DETAIL] is None]
-        run_id, is_kept = self._find_run(log, run_seq, boot_id) or (None, False)
-        if records and run_id is None:
+        run_id, is_kept = self._find_run(log, run_seq, boot_id) or (0, False)
+        if records and not run_id:
             raise SomasoundError(f"the belt sent records of run {run_seq} but never the run")
         if is_kept:
             added += self._add_records(run_id, records)

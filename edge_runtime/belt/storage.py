@@ -63,16 +63,21 @@ class Storage:
     def write(self, records: Sequence[Record]) -> None:
         """Never waits for the link's service: the records then go with the next ones."""
         self._waiting += records
-        with suppress(BlockingIOError), self._file.locked(wait=False):
+        try:
+            with self._file.locked(wait=False):
+                self._write_waiting()
+        except BlockingIOError:
+            pass
+        except OSError:  # The folder itself is failing, and this reports it.
             self._write_waiting()
 
     def close(self) -> None:
-        with self._file.locked():
+        with suppress(OSError), self._file.locked():
             if self._waiting:
                 self._write_waiting()
             if self._gap or self._marks:
                 self._commit_held()
-            self._close_log()
+        self._close_log()
 
     def _write_waiting(self) -> None:
         newly_full, stored = not self.problem, False

@@ -1,5 +1,6 @@
 """Telling a sound record from a damaged one. SQLite checks its pages' structure, not their data."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -41,6 +42,17 @@ def checksum(row: Row) -> int:
 
 def with_checksums(rows: list[Row]) -> list[Row]:
     return [(*row, its) for row, its in zip(rows, checksums(rows), strict=True)]
+
+
+def all_match(stored: list[Row]) -> bool:
+    """Whether rows match the checksums in their last column. Those of version 1 have none."""
+    found = checksums(row[:-1] for row in stored)
+    return all(row[-1] in (None, its) for row, its in zip(stored, found, strict=True))
+
+
+def are_plausible_marks(log_id: object, *seqs: object) -> bool:
+    is_an_id = isinstance(log_id, str) and re.fullmatch("[0-9a-f]{32}", log_id) is not None
+    return is_an_id and all(isinstance(seq, int) and 0 <= seq < MAX_NUMBER for seq in seqs)
 
 
 def is_plausible(row: Row, runs: Mapping[int, Run]) -> bool:

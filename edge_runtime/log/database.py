@@ -13,12 +13,15 @@ from edge_runtime.errors import SomasoundError
 
 Step = str | Callable[[sqlite3.Connection], None]
 # SQLITE_ERROR is what a lost table or column gives.
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_TOOBIG")
+# Noise can read as a length of gigabytes, and SQLite quotes a damaged schema in its messages.
+SQLITE_ERRORS = (sqlite3.Error, MemoryError, UnicodeDecodeError)
 _MAX_SET_ASIDE = 3  # so that a failing disk is not filled with broken files
 
 
 class Schema(NamedTuple):
     name: str  # for messages, such as "event log"
+    file_name: str  # where the product itself keeps one
     application_id: int
     migrations: Sequence[Sequence[Step]]  # the steps that lead to version 1, 2, ...
     mend: str  # what a user does about damage
@@ -35,8 +38,7 @@ def is_damage(error: BaseException) -> bool:
     if isinstance(error, sqlite3.DatabaseError):
         name = getattr(error, "sqlite_errorname", "")
         return name.startswith(_DAMAGE) or "decode to UTF-8" in str(error)
-    # SQLite quotes a damaged schema in its message, which Python then fails to decode.
-    return isinstance(error, DamagedError | UnicodeDecodeError)
+    return isinstance(error, DamagedError | UnicodeDecodeError | MemoryError)
 
 
 @contextmanager
@@ -84,7 +86,7 @@ def open_database(
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA secure_delete = ON")
             on_failure.pop_all()
-    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+    except SQLITE_ERRORS as error:
         if is_damage(error) and holds(path, schema):
             raise schema.damaged(path) from error
         raise SomasoundError(f"{path}: cannot open the {schema.name}: {error}") from error
@@ -94,9 +96,10 @@ def open_database(
 def holds(path: Path, schema: Schema) -> bool:
     """Whether a file that SQLite cannot read was once a database of this schema."""
     with path.open("rb") as file:
-        start = file.read(4 * 4096)
-    header_is_lost = not start.startswith(b"SQLite format 3") and path.suffix == ".db"
-    return header_is_lost or start[68:72] == schema.application_id.to_bytes(4)
+        first_page = file.read(4096)
+    first_table = str(schema.migrations[0][0])[:40].encode()
+    has_its_id = first_page[68:72] == schema.application_id.to_bytes(4)
+    return path.name == schema.file_name or has_its_id or first_table in first_page
 
 
 def copy_database(path: Path, folder: Path) -> Path:

@@ -3,18 +3,17 @@
 import logging
 import os
 import shutil
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.database import is_damage, replace_damaged
+from edge_runtime.log.database import SQLITE_ERRORS, is_damage, replace_damaged
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.salvage import salvage
 
-DISK_ERRORS = (sqlite3.Error, SomasoundError, OSError, UnicodeDecodeError)
+DISK_ERRORS = (*SQLITE_ERRORS, SomasoundError, OSError)
 _ROOM_FOR_A_JOURNAL_BYTES = 128 * 1024
 
 _logger = logging.getLogger(__name__)
@@ -56,11 +55,10 @@ class LogFile:
             os.close(folder)
 
     def is_damage(self, error: BaseException) -> bool:
-        """A bit in the header makes a file read-only, and any damage can break a constraint."""
-        cause = error.__cause__ or error
-        name = getattr(cause, "sqlite_errorname", "")
-        falsely_read_only = name == "SQLITE_READONLY" and os.access(self.path, os.W_OK)
-        return is_damage(cause) or falsely_read_only or name.startswith("SQLITE_CONSTRAINT")
+        """A bit in the header can make a file read-only, and one elsewhere break a constraint."""
+        name = getattr(error.__cause__ or error, "sqlite_errorname", "")
+        is_falsely_read_only = name == "SQLITE_READONLY" and os.access(self.path, os.W_OK)
+        return is_damage(error) or is_falsely_read_only or name.startswith("SQLITE_CONSTRAINT")
 
     def mend(self) -> None:
         """Set the log aside, and put what can be saved of it in its place. Hold the lock."""

@@ -1,6 +1,5 @@
 """Building a sound log from what can still be read of a damaged one."""
 
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -11,7 +10,8 @@ from typing import Any, NamedTuple
 
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.log.checksums import checksum, is_plausible
+from edge_runtime.log.checksums import are_plausible_marks, checksum, is_plausible
+from edge_runtime.log.database import SQLITE_ERRORS
 from edge_runtime.log.event_log import EventLog, Marks
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import (
@@ -166,7 +166,7 @@ def _collect(damaged: Path, scratch: sqlite3.Connection, log_id: str) -> tuple[M
 
 
 def _surely_ends_at(damaged: Path, seq: int) -> bool:
-    with closing(sqlite3.connect(damaged)) as db, suppress(sqlite3.Error, UnicodeDecodeError):
+    with closing(sqlite3.connect(damaged)) as db, suppress(*SQLITE_ERRORS):
         query = "SELECT quick_check, (SELECT max(seq) FROM records) FROM pragma_quick_check"
         return db.execute(query).fetchall() == [("ok", seq)]
     return False
@@ -192,9 +192,8 @@ def _recognise(
             marks = Marks(log_id, uploaded_seq, pruned_seq)
             return marks if checksum(tuple(marks)) == stated else None
         case [str(log_id), int(uploaded_seq), int(pruned_seq)] if not repaired:  # version 1
-            in_range = 0 <= uploaded_seq < MAX_NUMBER and 0 <= pruned_seq < MAX_NUMBER
-            is_sound = in_range and re.fullmatch("[0-9a-f]{32}", log_id)
-            return Marks(log_id, uploaded_seq, pruned_seq) if is_sound else None
+            marks = Marks(log_id, uploaded_seq, pruned_seq)
+            return marks if are_plausible_marks(*marks) else None
         case ["records", int(last_seq)] if 0 <= last_seq < MAX_NUMBER and not repaired:
             return _LastSeq(last_seq)
     return None

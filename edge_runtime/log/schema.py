@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from edge_runtime.log.checksums import checksum
+from edge_runtime.log.checksums import are_plausible_marks, checksum
 from edge_runtime.log.database import Schema
 from edge_runtime.log.records import NUMBERED_COLUMNS, VERSION_1_COLUMNS, erased_row
 
@@ -17,10 +17,11 @@ STORED_COLUMNS = (
 
 def _account_for_version_1(db: sqlite3.Connection) -> None:
     """Version 1 left no trace of a deleted wearer but a hole, before a run or at the end."""
-    ((log_id, uploaded_seq, pruned_seq),) = db.execute(
-        "SELECT log_id, uploaded_seq, pruned_seq FROM log"
-    ).fetchall() or [(None, 0, 0)]
-    db.execute("UPDATE log SET checksum = ?", (checksum((log_id, uploaded_seq, pruned_seq)),))
+    marks = db.execute("SELECT log_id, uploaded_seq, pruned_seq FROM log").fetchone()
+    if not (marks and are_plausible_marks(*marks)):
+        return  # Without a checksum, the log counts as damaged.
+    db.execute("UPDATE log SET checksum = ?", (checksum(marks),))
+    _, _, pruned_seq = marks
     holes = db.execute(
         "SELECT max(:pruned, (SELECT coalesce(max(seq), 0) FROM records WHERE seq < next)) + 1,"
         " next - 1 FROM (SELECT seq AS next FROM records WHERE type = 'run'"
@@ -33,6 +34,7 @@ def _account_for_version_1(db: sqlite3.Connection) -> None:
 
 SCHEMA = Schema(
     "event log",
+    file_name="events.db",
     application_id=int.from_bytes(b"SOML"),
     mend="a belt mends its own when it starts or syncs, and report and export read past it",
     migrations=[

@@ -109,6 +109,20 @@ def test_a_backup_a_new_station_and_the_card_itself_know_every_date(home, monkey
         assert starts_s(card) == home.starts_s
 
 
+def test_anchors_from_before_a_belt_was_upgraded_reach_its_log_once(home, monkeypatch):
+    monkeypatch.setattr(clock, "battery_clock_s", lambda: None)
+    home.switch_on(8 * HOUR, listen_h=1)
+    with monkeypatch.context() as released:
+        released.setattr(home.rig.responder, "_keep_anchor", lambda _: None)
+        home.rig.sync()
+    home.switch_on(DAY)
+    for _ in range(2):
+        home.rig.sync()
+    assert home.rig.store.anchors_missing_on(home.rig.belt_id) == []
+    with reading(home.rig.belt.path) as card:
+        assert starts_s(card) == home.starts_s
+
+
 @pytest.mark.parametrize("has_battery_clock", [False, True])
 def test_a_sync_with_a_clock_a_day_slow_merges_no_days(home, monkeypatch, has_battery_clock):
     if not has_battery_clock:

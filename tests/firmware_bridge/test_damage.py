@@ -20,6 +20,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import LOST, USABLE, Event
 from firmware_bridge import batches
+from firmware_bridge.desk import desk_belt
 from firmware_bridge.errors import BadMessage
 from tests.firmware_bridge.rig import Rig, logged, make_records, make_run, stored
 
@@ -126,6 +127,14 @@ def test_a_record_that_changes_on_its_way_to_the_store_is_refused(rig):
     with pytest.raises(BadMessage, match="checksum"):
         batch = batches.pack(rows).model_copy(update={"tables": batches.pack(changed).tables})
         batches.unpack_rows(batch, 0, 10)
+
+
+@pytest.mark.parametrize("name", ["take.wav", "notes.db"])
+def test_a_file_that_never_was_a_log_is_not_mended_into_one(tmp_path, name):
+    (path := tmp_path / name).write_bytes(content := b"RIFF" * 3000)
+    with pytest.raises(SomasoundError, match="not a database"):
+        desk_belt(path, tmp_path / "station")
+    assert path.read_bytes() == content
 
 
 def described(store):
