@@ -176,7 +176,7 @@ def _adapt(model: str, division: Division, steps: int | None, out: Path, send: S
         say("comparing the two models on the held-out sound")
         old, new = (scored(each, division.held_out, held_out) for each in (target.bundle, bundle))
     if better := is_better(old, new):
-        _with_comparison(bundle, old, new).save(out)
+        _with_comparison(bundle, target, old, new).save(out)
     result = {
         "old": old.figures(),
         "new": new.figures(),
@@ -194,13 +194,13 @@ def _written(pieces: Sequence[Piece], folder: Path, kind: str) -> list[Entry]:
     return [piece.written(folder / f"{index}.wav", kind) for index, piece in enumerate(pieces)]
 
 
-def _with_comparison(bundle: Bundle, old: Scored, new: Scored) -> Bundle:
+def _with_comparison(bundle: Bundle, target: Target, old: Scored, new: Scored) -> Bundle:
     card = with_additions(
         bundle.description.card,
         figures={
             "event F1 on held-out stretches": new.figures()["f1"] or 0,
             "the same before adapting": old.figures()["f1"] or 0,
         },
-        provenance={ADAPTED: True},
+        provenance={ADAPTED: True, "labels": sorted(target.labels_for(target.kinds[0]))},
     )
     return replace(bundle, description=bundle.description.model_copy(update={"card": card}))

@@ -23,7 +23,8 @@ from toolchain.spectrogram import (
 )
 
 # More sound than this takes too long to decode, and is drawn from the overview.
-_MOST_DECODED_SAMPLES, _MOST_DECODED_CHANNEL_S = 4_000_000, 100
+_MOST_DECODED_SAMPLES, _MOST_CHANNEL_S = 3_000_000, 100
+_ALWAYS_DECODED_S = 7.5
 _MOST_MARKS = 400  # on a channel; more could not be told apart
 _MOST_FRAMES = 600
 
@@ -38,10 +39,8 @@ def picture(sound: Sound, levels: Pyramid, view: View) -> dict[str, Any]:
     """Each channel's spectrogram and waveform. Columns that are not known yet are left off."""
     recording, length_s = sound.recording, view.end_s - view.start_s
     samples = length_s * recording.rate_hz * recording.channels
-    if (
-        samples <= _MOST_DECODED_SAMPLES
-        and length_s * len(sound.channels) <= _MOST_DECODED_CHANNEL_S
-    ):
+    quick = samples <= _MOST_DECODED_SAMPLES and length_s * len(sound.channels) <= _MOST_CHANNEL_S
+    if quick or length_s <= _ALWAYS_DECODED_S:
         over_floor_db, waves, known = *_decoded(sound, view), 1.0
     else:
         over_floor_db, waves = _from_overview(levels, view)

@@ -3,7 +3,7 @@ import { Panel } from "./panel.js";
 import { QUICK_NAMES, Reviewing } from "./reviewing.js";
 import { $, ask, clock, showProblem, words } from "./server.js";
 
-const FIRST_VIEW_S = 8;
+const FIRST_VIEW_S = 7;
 addEventListener("unhandledrejection", (event) => showProblem(event.reason.message));
 
 const setup = await ask("setup");
