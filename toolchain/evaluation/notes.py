@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from edge_runtime.bundle import Bundle
+from edge_runtime.spans import total_s
 from toolchain.datasets.kinds import label_kinds
 from toolchain.datasets.manifest import Entry, credits_of
 from toolchain.evaluation.judging import Judge
@@ -13,7 +14,8 @@ _TENTATIVE = {"background": "count as background", "ignore": "are not scored", "
 def data_notes(entries: Sequence[Entry]) -> list[str]:
     sound = " and ".join(sorted({"simulated" if entry.simulated else "real" for entry in entries}))
     people, files = len({e.person for e in entries}), len({e.audio for e in entries})
-    hours = sum(entry.duration_s for entry in entries) / 3600
+    unscored_s = sum(total_s(each.unannotated_spans) for each in entries if not each.clip_label)
+    hours = max(0, sum(entry.duration_s for entry in entries) - unscored_s) / 3600
     return [
         f"Scored on {sound} sound: {hours:.3g} channel-hours in {files} recording(s)"
         f" of {people} person(s).",
@@ -47,5 +49,5 @@ def span_notes(
 
 def model_notes(bundle: Bundle) -> list[str]:
     card = bundle.description.card
-    simulated = ["The model was trained on simulated sound."] if card.simulated else []
-    return [*simulated, *(f"Limit: {limit}" for limit in card.limits)]
+    origin = f"The model was trained on {bundle.summary.trained_on_with_amounts}."
+    return [*([origin] if card.simulated else []), *(f"Limit: {limit}" for limit in card.limits)]

@@ -20,7 +20,7 @@ from toolchain.review.workbench import Queue, Workbench
 
 LONGEST_PLAYED_S = 60
 _HIGHEST_SCORE, _HIGHEST_PROMINENCE_DB = 0.99, 60
-_CURVE_POINTS = 21
+_CURVE_POINTS, _MOST_PROBLEMS = 21, 5
 
 Time = Annotated[float, Field(ge=0, le=1e8)]
 Index = Annotated[int, Field(ge=0)]
@@ -149,7 +149,6 @@ class Api:
         return {
             "detecting": workbench.detecting,
             "analysed_s": workbench.analysed_s.tolist(),
-            "problems": workbench.problems,
             "adapting": self._adaptation.status,
         }
 
@@ -210,7 +209,7 @@ class Api:
 
         scores = np.linspace(self._target.lowest_score, _HIGHEST_SCORE, _CURVE_POINTS).tolist()
         levels_db = range(0, _HIGHEST_PROMINENCE_DB + 1, 3)
-        notes = workbench.label_notes()
+        notes = [*workbench.problems[:_MOST_PROBLEMS], *workbench.label_notes()]
         if ADAPTED in self._target.bundle.description.card.provenance:
             notes.append("If this model was adapted on these labels, the figures flatter it.")
         return {

@@ -33,6 +33,7 @@ class Background:
         self._process = context.Process(target=_run, args=(work, sender))
         self._process.start()
         sender.close()
+        self._stopped = False
         self._thread = threading.Thread(target=self._listen, args=(receive, ended), daemon=True)
         self._thread.start()
 
@@ -40,6 +41,7 @@ class Background:
         self._thread.join()
 
     def stop(self) -> None:
+        self._stopped = True
         self._process.terminate()
         self._thread.join(_GRACE_S)
         self._process.kill()
@@ -55,7 +57,7 @@ class Background:
             failure = str(error)
         finally:
             self._process.join()
-            if failure is None and self._process.exitcode:
+            if failure is None and self._process.exitcode and not self._stopped:
                 failure = f"it stopped with status {self._process.exitcode}; see the terminal"
             ended(failure)
 

@@ -190,8 +190,8 @@ class Workbench:
 
     def _checked(self, place: Stretch) -> Stretch:
         sound = self.sounds[place.sound]
-        if not 1 <= place.channel <= sound.recording.channels:
-            raise SomasoundError(f"{sound.name} has no channel {place.channel}")
+        if place.channel not in sound.channels:
+            raise SomasoundError(f"{sound.name} has no channel {place.channel} under review")
         if not 0 <= place.onset_s < place.offset_s <= sound.duration_s + 0.001:
             raise SomasoundError(f"{sound.name} runs from 0 to {sound.duration_s:.3f} s")
         return place
@@ -207,7 +207,7 @@ class Workbench:
 
     def _take(self, message: Found | Failed) -> None:
         if isinstance(message, Failed):
-            self.problems.append(message.cause)
+            self.problems.append(f"Not analysed to its end: {message.cause}")
             return
         index, rows = message.sound, message.candidates
         sound, scores = self.sounds[index], self._scores[index]

@@ -10,7 +10,7 @@ const style = getComputedStyle(document.documentElement);
 const colour = (name) => style.getPropertyValue(`--${name}`);
 
 const PALETTE = Uint32Array.from({ length: 256 }, (_, value) => {
-  const place = (value / 256) * (HEAT.length - 1);
+  const place = (value / 256) ** 0.8 * (HEAT.length - 1);
   const [low, high] = [HEAT[Math.floor(place)], HEAT[Math.floor(place) + 1]];
   const [red, green, blue] = low.map((part, index) => part + (high[index] - part) * (place % 1));
   return (255 << 24) | (blue << 16) | (green << 8) | red;

@@ -67,9 +67,12 @@ addEventListener("keydown", (event) => {
   // A key that is held down must not decide sounds that nobody heard.
   if (!event.repeat || /^(arrow.*|[-+=])$/.test(key)) KEYS.get(key)(event);
 });
+
+// A control that was clicked gives the keys back.
 addEventListener("click", (event) => event.detail && event.target.closest("button, input[type=range]")?.blur());
-for (const id of ["recording", "shift"]) $(id).addEventListener("pointerdown", () => ($(id).dataset.clicked = "yes"));
-for (const id of ["recording", "shift"]) $(id).addEventListener("change", () => $(id).dataset.clicked && $(id).blur());
+for (const list of document.querySelectorAll("select")) {
+  list.onpointerdown = () => list.addEventListener("change", () => list.blur(), { once: true });
+}
 
 for (const button of $("queues").children) {
   const queue = button.dataset.queue;
@@ -91,7 +94,6 @@ $("quick-names").textContent = QUICK_NAMES.join(", ");
 const total = (seconds) => seconds.reduce((sum, each) => sum + each, 0);
 const whole_s = total(setup.sounds.map((sound) => sound.duration_s));
 let detecting = true;
-let problemsShown = 0;
 
 async function followProgress() {
   const status = await ask("status");
@@ -101,8 +103,6 @@ async function followProgress() {
   timeline.analysed_s = status.analysed_s;
   const share = Math.floor((100 * total(status.analysed_s)) / whole_s);
   $("detection").textContent = status.detecting ? `Detecting: ${share}%. Figures are for this part.` : "Detection is done";
-  if (status.problems.length > problemsShown) showProblem(status.problems.at(-1));
-  problemsShown = status.problems.length;
   if (viewGrew || ended) timeline.refresh().then(() => reviewing.describe());
   else timeline.draw();
   if (detecting) {
