@@ -1,7 +1,8 @@
-"""Opening whatever holds records as a store, without changing it."""
+"""Opening whatever holds records as a store, without migrating or mending it."""
 
 import os
 import secrets
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from base_station.store.schema import SCHEMA as STORE_SCHEMA
-from base_station.store.store import STORE_NAME, Store
+from base_station.store.store import STORE_NAME, Store, forgotten_list
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import SQLITE_ERRORS, copy_database, holds, is_damage
@@ -46,6 +47,8 @@ def reading(path: Path) -> Iterator[Store]:
         schema = LOG_SCHEMA if _is_event_log(path, application_id) else STORE_SCHEMA
         if path == original and 0 < version < len(schema.migrations):
             path = copy_database(original, scratch)
+        if path != original and forgotten_list(original).exists():
+            shutil.copyfile(forgotten_list(original), forgotten_list(path))
         try:
             if schema is STORE_SCHEMA:
                 with Store(path, create=False) as store:

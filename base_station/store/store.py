@@ -7,12 +7,15 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ValidationError
 
 from base_station.store.losses import BELT_DAMAGE, PRUNED, Loss, add_loss, note_arrived
 from base_station.store.runs import StoredRun, read_runs
 from base_station.store.schema import SAME_LOG, SCHEMA
 from edge_runtime.errors import SomasoundError
+from edge_runtime.files import replacing
 from edge_runtime.log.checksums import checksum, with_checksums
 from edge_runtime.log.database import open_database, transaction
 from edge_runtime.log.records import (
@@ -64,6 +67,17 @@ class Arrival(NamedTuple):
     generation: int
 
 
+class _Forgotten(BaseModel):
+    """Kept beside the store, so that a backup that takes its place brings nobody back."""
+
+    version: Literal[1] = 1
+    wearers: list[str]
+
+
+def forgotten_list(path: Path) -> Path:
+    return path.with_name(f"{path.name}.forgotten")
+
+
 def corrupt_stores(path: Path) -> Path:
     """The folder in which damaged originals of a store are kept."""
     return path.with_name(f"{path.name}.corrupt")
@@ -73,6 +87,10 @@ class Store:
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self.path = path
         self.db = open_database(path, SCHEMA, create=create)
+        self._forgotten = forgotten_list(path)
+        for wearer in self._listed_as_forgotten():
+            if wearer not in self.deleted_wearers():
+                self.delete_wearer(wearer)
 
     def __enter__(self) -> Self:
         return self
@@ -206,6 +224,11 @@ class Store:
 
     def delete_wearer(self, wearer: str) -> int:
         """Erase a wearer's runs, refuse any that come later, and return how many there were."""
+        if wearer not in self._listed_as_forgotten():
+            with replacing(self._forgotten) as draft:
+                draft.touch(0o600)
+                wearers = [*self._listed_as_forgotten(), wearer]
+                draft.write_text(_Forgotten(wearers=wearers).model_dump_json(), "utf-8")
         with transaction(self.db):
             self.db.execute("INSERT OR IGNORE INTO deleted_wearers VALUES (?)", (wearer,))
             self.db.execute("DELETE FROM summaries WHERE wearer = ?", (wearer,))
@@ -224,6 +247,12 @@ class Store:
         if corrupt_stores(self.path).exists():  # Nothing can be cut out of a damaged file.
             shutil.rmtree(corrupt_stores(self.path))
         return erased
+
+    def _listed_as_forgotten(self) -> list[str]:
+        try:
+            return _Forgotten.model_validate_json(self._forgotten.read_bytes()).wearers
+        except (FileNotFoundError, ValidationError):
+            return []
 
     def _delete_spent_anchors(self) -> None:
         if self.deleted_wearers():

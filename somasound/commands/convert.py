@@ -45,6 +45,7 @@ def convert(
 ) -> None:
     """Convert a Keras or ONNX model to a verified int8 bundle."""
     from edge_runtime.errors import SomasoundError
+    from edge_runtime.files import BUNDLE, HTML, check_output
     from edge_runtime.progress import say
 
     if out.resolve() in {path.resolve() for path in (model, report) if path} or out.is_dir():
@@ -56,6 +57,9 @@ def convert(
         return say(f"wrote {out}")
     if spec is None or calibration is None:
         raise SomasoundError("a bundle needs --spec FILE and --calibration DIR")
+    check_output(out, BUNDLE)
+    if report:
+        check_output(report, HTML)
     from toolchain.convert.gate import RefusedError
     from toolchain.convert.model_file import convert_file
     from toolchain.convert.report import details, measure, summary

@@ -38,10 +38,12 @@ def swallow(
 ) -> None:
     """Train a swallow model on your recordings, or on simulated swallows."""
     from edge_runtime.errors import SomasoundError
+    from edge_runtime.files import BUNDLE, check_output
     from toolchain.card_text import print_outcome
     from toolchain.datasets.manifest import read_manifest
     from toolchain.tasks.swallow_gmm.job import labelled_job, simulated_job, swallow_labels
 
+    check_output(out, BUNDLE)
     if method == "spotter" and (features != "lfcc" or false_alarm_class):
         raise SomasoundError("--features and --false-alarm-class are for --method lfcc-gmm")
     if labels and not manifest:

@@ -69,6 +69,18 @@ def test_a_deleted_wearer_leaves_no_bytes_and_stays_deleted(store):
     assert not any(b"telltale" in path.read_bytes() for path in store.path.parent.iterdir())
 
 
+def test_a_backup_that_is_put_back_brings_no_deleted_wearer_with_it(tmp_path):
+    with Store(path := tmp_path / "store.db") as store:
+        store.add("belt", "log", rows(1, run("ann"), event(0, "telltale")) + rows(3, run("bob")))
+    backup = path.read_bytes()
+    with Store(path) as store:
+        store.delete_wearer("ann")
+    path.write_bytes(backup)
+    with reading(tmp_path) as store:
+        assert (store.wearers(), store.deleted_wearers()) == (["bob"], ["ann"])
+    assert b"telltale" not in path.read_bytes()
+
+
 def test_an_event_log_reads_as_a_store(tmp_path):
     with EventLog(tmp_path / "log.db") as log:
         log.append(log.start_run(run("ann")), [event(960)])
