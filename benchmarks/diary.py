@@ -20,6 +20,7 @@ from edge_runtime.log.records import (
     mask_of,
     to_row,
 )
+from edge_runtime.tasks import TASK_OF_KIND
 
 SITES = ("oesophagus", "chest", "stomach", "small_intestine")
 SITES += ("upper_right", "lower_right", "large_intestine", "lower_middle")
@@ -40,6 +41,7 @@ MODELS = {
         ),
     ]
 }
+COUGH_MODEL = ModelSummary(name="cough", task="cough", kinds=("cough",), simulated=False)
 MEAL_SWALLOWS, MEAL_GAP_S = 60, 15
 _SITE_WEIGHTS = np.array([1.3, 2.0, 0.4, 0.9, 0.8, 0.6]) / 6
 _COVERAGE_S = 5  # A belt notes its coverage about this often.
@@ -70,6 +72,7 @@ def simulate_run(
     presses_s: Sequence[int] = (),
     faults: Sequence[Fault] = (),
     bowel_per_hour: float = 600,
+    coughs_s: Sequence[float] = (),
 ) -> Truth:
     states = np.zeros((duration_s, len(SITES)), np.int8)
     for state, start_s, end_s, channels in faults:
@@ -85,7 +88,7 @@ def simulate_run(
         if onset_s + length_s <= duration_s and not states[int(onset_s), channel - 1]:
             first = int(onset_s * 100) * RATE_HZ // 100
             last = first + round(length_s * 100) * RATE_HZ // 100
-            peak_hz, model = int(rng.lognormal(5.8, 0.45)), f"{TASKS[channel - 1]}-id"
+            peak_hz, model = int(rng.lognormal(5.8, 0.45)), f"{TASK_OF_KIND[kind].name}-id"
             events.append(Event(channel, kind, first, last, 0.9, -50, peak_hz, model, **more))
 
     for channel, weight in enumerate(_SITE_WEIGHTS, 3):
@@ -97,6 +100,8 @@ def simulate_run(
     for meal_s in meals_s:
         for bite in range(MEAL_SWALLOWS):
             add(1, "swallow", meal_s + bite * MEAL_GAP_S, 0.7)
+    for onset_s in coughs_s:
+        add(1, "cough", onset_s, 0.4)
     kinds = rng.choice(MODELS["heart-id"].kinds, duration_s // 10, p=[0.8, 0.05, 0.01, 0.14])
     for clip, kind in enumerate(kinds.tolist()):
         rate_bpm = round(58 + 10 * digestion[clip * 10] + rng.normal(0, 4))
@@ -141,6 +146,9 @@ def sync(
     belt, log_id, boot = (belt, belt, belt) if belt else ("belt", "log", "boot")
     run_seq = store.committed_seq(belt, log_id) + 1
     run, numbers = describe(f"{boot}-{run_seq}", wearer), count(run_seq)
+    if any(event.kind == "cough" for event in truth.events):
+        tasks = (("swallow", "cough"), *run.tasks[1:])
+        run = run.model_copy(update={"tasks": tasks, "models": MODELS | {"cough-id": COUGH_MODEL}})
     rows = [(next(numbers), run_seq, *to_row(record)) for record in (run, *records(truth))]
     store.add(belt, log_id, rows)
     if anchored:

@@ -10,9 +10,9 @@ import numpy as np
 
 from base_station.report.definitions import HOUR_S
 from base_station.report.figures import Measured, measure
-from base_station.report.hearing import ALL_TIME
+from base_station.report.hearing import ALL_TIME, Parts
 from base_station.report.meals import Meal
-from base_station.report.periods import Parts, period
+from base_station.report.periods import period
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
 from base_station.wording import trained_on
@@ -71,7 +71,7 @@ def _period_row(
     measured: Measured, meals: Sequence[Meal], parts: Parts, excerpts: Sequence[Excerpt]
 ) -> Row:
     hearing = measured.hearing
-    figures = period(hearing, np.sort([meal.start_s for meal in meals]), parts, one_person=False)
+    figures = period(hearing, np.sort([meal.start_s for meal in meals]), parts, judged=False)
     row: Row = {"wear_h": _hours(figures.wear_s), "usable_h": _hours(figures.usable_s)}
     row["meals"] = figures.meals if figures.wear_s else None
     for task, rate in figures.tasks.items():

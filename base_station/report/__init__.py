@@ -1,6 +1,6 @@
 """One page that shows what a shirt heard, and how far to trust it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from base_station.output import files_behind, private_draft, refuse_to_overwrite
@@ -15,16 +15,24 @@ from edge_runtime.files import HTML, check_output
 
 
 def write_report(
-    sources: Path | Sequence[Path], out: Path | None, wanted: Wanted | None = None
+    sources: Path | Sequence[Path],
+    out: Path | None,
+    wanted: Wanted | None = None,
+    people_of: Callable[[list[str]], Mapping[str, str]] | None = None,
 ) -> Figures:
-    """Report on one wearer, from stations' folders or event logs. Without `out`, only measure."""
+    """Report on one wearer, from stations' folders or event logs. Without `out`, only measure.
+
+    `people_of` is asked whose the files are that were replayed for their hearts.
+    """
     wanted = wanted or Wanted()
     if out:
         refuse_to_overwrite(out, files_behind(sources))
         check_output(out, HTML)
     with Sources(sources) as opened, opened.store_of(opened.choose(wanted.wearer)) as store:
         selection = select(store, wanted._replace(wearer=opened.choose(wanted.wearer)))
-        figures, hearing, uncounted = measure(store, selection)
+        files = _heart_files(selection)
+        people = people_of(files) if people_of and files else {}
+        figures, hearing, uncounted = measure(store, selection, people)
         if not any(each.surely_in_range for each in selection.excerpts):
             raise SomasoundError(_only_undated(uncounted, selection))
     if out:
@@ -32,6 +40,12 @@ def write_report(
         with private_draft(out, HTML) as draft:
             draft.write_text(page, encoding="utf-8")
     return figures
+
+
+def _heart_files(selection: Selection) -> list[str]:
+    runs = (each.stored.run for each in selection.excerpts)
+    with_hearts = (run for run in runs if any("heart" in tasks for tasks in run.tasks))
+    return sorted({run.recording for run in with_hearts if run.recording and not run.wearer})
 
 
 def _only_undated(uncounted: Hearing, selection: Selection) -> str:

@@ -32,6 +32,15 @@ class Axis(NamedTuple):
     moments: Seconds  # with `moment_shares`, the corners of the line from time to share
     moment_shares: Seconds
 
+    @property
+    def length_s(self) -> float:
+        return float(np.diff(self.moments)[::2].sum())
+
+    @property
+    def lengths_s(self) -> Seconds:
+        """Of the bins."""
+        return np.diff(self.shares) * self.length_s
+
     def share_of(self, moment_s: float) -> float:
         return float(np.interp(moment_s, self.moments, self.moment_shares))
 
@@ -52,6 +61,8 @@ def clock_axis(start_s: float, end_s: float, zone: ZoneInfo) -> Axis:
     ends = edges[[0, -1]]
     tick_s = _step_s(ends[1] - ends[0], _MAX_TICKS, step_s)
 
+    several_days = len(local_days(start_s, end_s, zone)) > 1
+
     def share(at_s: Seconds) -> Seconds:
         return (at_s - ends[0]) / (ends[1] - ends[0])
 
@@ -60,18 +71,22 @@ def clock_axis(start_s: float, end_s: float, zone: ZoneInfo) -> Axis:
             return f"{at.day} {at:%b}"
         return f"{at:%H:%M:%S}" if tick_s < 60 else f"{at:%H:%M}"
 
+    def bin_name(at: datetime) -> str:
+        day = f"{at.day} {at:%b} " if several_days else ""
+        return day + (f"{at:%H:%M:%S}" if step_s < 60 else f"{at:%H:%M}")
+
     ticks = _round_times(ends[0], ends[1], tick_s, zone)
     ticks = ticks[(ticks >= ends[0]) & (ticks <= ends[1])]
     return Axis(
-        True,
-        step_s,
-        edges,
-        share(edges),
-        [f"{datetime.fromtimestamp(at, zone):%Y-%m-%d %H:%M:%S %Z}" for at in edges[:-1]],
-        np.linspace(ends[0], ends[1], _FINE_BINS + 1),
-        [(float(share(at)), tick_name(datetime.fromtimestamp(at, zone))) for at in ticks],
-        ends,
-        np.array([0.0, 1.0]),
+        dated=True,
+        step_s=step_s,
+        edges=edges,
+        shares=share(edges),
+        names=[bin_name(datetime.fromtimestamp(at, zone)) for at in edges[:-1]],
+        fine_edges=np.linspace(ends[0], ends[1], _FINE_BINS + 1),
+        ticks=[(float(share(at)), tick_name(datetime.fromtimestamp(at, zone))) for at in ticks],
+        moments=ends,
+        moment_shares=np.array([0.0, 1.0]),
     )
 
 
@@ -89,15 +104,15 @@ def elapsed_axis(undated: Sequence[Undated]) -> Axis:
     elapsed = np.r_[np.arange(0, total_s, step_s), total_s]
     ticks = np.arange(0, total_s, _step_s(total_s, _MAX_TICKS, step_s))
     return Axis(
-        False,
-        step_s,
-        moments(elapsed),
-        elapsed / total_s,
-        [_elapsed(at, total_s) for at in elapsed[:-1]],
-        moments(np.linspace(0, total_s, _FINE_BINS + 1)),
-        [(at / total_s, _elapsed(at, total_s)) for at in ticks],
-        np.array([(each.start_s, each.end_s) for each in undated]).ravel(),
-        np.repeat(offsets, 2)[1:-1] / total_s,
+        dated=False,
+        step_s=step_s,
+        edges=moments(elapsed),
+        shares=elapsed / total_s,
+        names=[_elapsed(at, total_s) for at in elapsed[:-1]],
+        fine_edges=moments(np.linspace(0, total_s, _FINE_BINS + 1)),
+        ticks=[(at / total_s, _elapsed(at, total_s)) for at in ticks],
+        moments=np.array([(each.start_s, each.end_s) for each in undated]).ravel(),
+        moment_shares=np.repeat(offsets, 2)[1:-1] / total_s,
     )
 
 

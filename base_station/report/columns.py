@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from base_station.store.columns import read_coverage, read_events, read_marks
+from base_station.store.columns import MISSING, read_coverage, read_events, read_marks
 from base_station.store.selection import Excerpt
 from base_station.store.store import Store
 from edge_runtime.log.records import USABLE
 
 _COPIED = {"peak_hz": "i4", "rate_bpm": "i2", "channel": "i1", "also_heard_on": "u1"}
-_EVENT = np.dtype([("onset_s", "f8"), ("duration_s", "f8"), ("label", "i4"), *_COPIED.items()])
+_EVENT = np.dtype(
+    [
+        *[("onset_s", "f8"), ("duration_s", "f8"), ("label", "i4"), *_COPIED.items()],
+        *[("score_percent", "i2"), ("prominence_db", "i2")],
+    ]
+)
 _COVERAGE = np.dtype([("mask", "i4"), ("start", "f8"), ("end", "f8")])
 
 
@@ -30,8 +35,10 @@ class ColumnReader:
         return list(self._labels)
 
     def events(self, excerpt: Excerpt) -> NDArray[Any]:
-        """Onsets and durations are in samples still."""
-        fields = ("start_sample", "end_sample", "model", "kind", *_COPIED)
+        """Onsets and durations are in samples still. Only a replay's prominences are read."""
+        fields = ["start_sample", "end_sample", "model", "kind", "score", *_COPIED]
+        if excerpt.stored.run.recording is not None:
+            fields.append("prominence_db")
         columns = read_events(self._db, excerpt, self._min_prominence_db, fields)
         models, kinds = columns["model"], columns["kind"]
         labels = [[self._labels[model, kind] for kind in kinds.values] for model in models.values]
@@ -40,6 +47,8 @@ class ColumnReader:
             table["label"] = np.array(labels)[models.codes, kinds.codes]
         table["onset_s"] = columns["start_sample"]
         table["duration_s"] = columns["end_sample"] - columns["start_sample"]
+        table["score_percent"] = np.round(100 * columns["score"])
+        table["prominence_db"] = columns.get("prominence_db", MISSING)
         for name in _COPIED:
             table[name] = columns[name].clip(0)  # A missing heart rate becomes 0.
         return table

@@ -1,7 +1,8 @@
 """The numbers of a report. The page and `--json` both show these."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import NamedTuple
@@ -9,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from base_station.report.days import Absence, Day, measure_absences, measure_days
-from base_station.report.hearing import ALL_TIME, Hearing, Microphone
+from base_station.report.hearing import ALL_TIME, Hearing, Microphone, Undated
 from base_station.report.meals import AroundMeals, Meal, around_meals, find_meals
-from base_station.report.periods import Period, Rate, median, period, rate
-from base_station.report.track import Track
+from base_station.report.periods import Period, Rate, period, rate
+from base_station.report.track import Track, median
 from base_station.store.selection import Selection
 from base_station.store.store import Store
 from edge_runtime.log.records import ModelSummary
@@ -24,11 +25,21 @@ _MARGIN_S = 2 * 3600
 @dataclass(frozen=True)
 class UndatedRun:
     name: str
+    person: str | None  # of a replayed file, where known
     duration_s: float
     not_before: datetime | None
     not_after: datetime | None
     figures: Period | None  # None where it may lie outside the range, and so is not in the totals
     uncounted: Period | None  # its figures in that case
+
+
+@dataclass(frozen=True)
+class Person:
+    """Replayed files that are known to be of one person."""
+
+    name: str
+    files: list[str]
+    figures: Period
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,8 @@ class Figures:
     start: datetime | None  # of the dated runs
     end: datetime | None
     clock_error_s: float | None
-    lost_records: int  # that the belts pruned before this store had them
+    emulated: bool  # A recording stood in for the microphones of a dated run.
+    lost_records: int  # pruned before this store had them, or damaged
     total: Period
     sites: list[Site]
     meals: list[Meal]
@@ -65,6 +77,7 @@ class Figures:
     days: dict[date, Day]
     absences: list[Absence]
     undated: list[UndatedRun]
+    people: list[Person]
     quality: dict[str, dict[str, float]]  # seconds by microphone and state
     models: dict[str, Model]
 
@@ -82,17 +95,29 @@ class Measured(NamedTuple):
         return period(self.hearing, meal_starts_s, [(start_s, end_s)])
 
 
-def measure(store: Store, selection: Selection) -> Measured:
+def measure(
+    store: Store, selection: Selection, people: Mapping[str, str] | None = None
+) -> Measured:
+    """`people` says whose each replayed file is. A file that it leaves out stands alone."""
+    people = people or {}
     hearing, uncounted = (Hearing(store, selection, counted=each) for each in (True, False))
     meals = find_meals(hearing, list(_margins(store, selection)))
     meal_starts_s = _starts_s(meals)
     start, end = map(selection.local, selection.dated_extent or (None, None))
     kinds = {task: hearing.kinds_by_model(track.events) for task, track in hearing.by_task.items()}
-    files = {each.stored.run.recording for each in selection.excerpts}
+    files_of: dict[str, list[Undated]] = defaultdict(list)
+    for each in hearing.undated:
+        if each.file in people:
+            files_of[people[each.file]].append(each)
+    # Each is a named person, a file that stands alone, or None for whoever wore the belt.
+    files = (each.stored.run.recording for each in selection.excerpts)
+    one_person = (
+        bool(selection.wearer) or len({people.get(file or "", file) for file in files}) == 1
+    )
     errors = [each.stored.timing.error_s or 0 for each in selection.excerpts if each.dated]
     undated = [
-        *_undated_runs(hearing, meal_starts_s, selection),
-        *_undated_runs(uncounted, _starts_s(find_meals(uncounted)), selection),
+        *_undated_runs(hearing, meal_starts_s, selection, people),
+        *_undated_runs(uncounted, _starts_s(find_meals(uncounted)), selection, people),
     ]
     left_out = hearing.left_out_of_rate("bowel") if "bowel" in hearing.by_task else set()
     figures = Figures(
@@ -102,9 +127,9 @@ def measure(store: Store, selection: Selection) -> Measured:
         start=start,
         end=end,
         clock_error_s=max(errors, default=None),
+        emulated=any(each.stored.run.emulated for each in selection.excerpts),
         lost_records=_lost_records(store, selection),
-        # Replayed files may come from different people, who must not be judged as one.
-        total=period(hearing, meal_starts_s, [ALL_TIME], one_person=len(files) == 1),
+        total=period(hearing, meal_starts_s, hearing.parts, one_person=one_person),
         sites=[
             _site(microphone, track, in_overall_rate=microphone not in left_out)
             for microphone, track in hearing.by_microphone.get("bowel", {}).items()
@@ -114,6 +139,14 @@ def measure(store: Store, selection: Selection) -> Measured:
         days=measure_days(hearing, uncounted, meal_starts_s, selection),
         absences=measure_absences(hearing, meal_starts_s, selection),
         undated=sorted(undated, key=lambda run: run.not_after.timestamp() if run.not_after else 0),
+        people=[
+            Person(
+                name,
+                [str(each.file) for each in own],
+                period(hearing, meal_starts_s, [each.place for each in own]),
+            )
+            for name, own in files_of.items()
+        ],
         quality={
             microphone.title: {
                 state: seconds
@@ -146,7 +179,7 @@ def _margins(store: Store, selection: Selection) -> Iterator[Hearing]:
 def _lost_records(store: Store, selection: Selection) -> int:
     logs = {(each.stored.belt, each.stored.log_id) for each in selection.excerpts}
     losses = [loss for loss in store.losses() if (loss.belt, loss.log_id) in logs]
-    return sum(1 + loss.last_seq - loss.first_seq for loss in losses)
+    return sum(loss.records for loss in losses)
 
 
 def _starts_s(meals: Sequence[Meal]) -> Seconds:
@@ -154,17 +187,18 @@ def _starts_s(meals: Sequence[Meal]) -> Seconds:
 
 
 def _undated_runs(
-    hearing: Hearing, meal_starts_s: Seconds, selection: Selection
+    hearing: Hearing, meal_starts_s: Seconds, selection: Selection, people: Mapping[str, str]
 ) -> Iterator[UndatedRun]:
     for each in hearing.undated:
         timing, figures = each.first.stored.timing, period(hearing, meal_starts_s, [each.place])
         yield UndatedRun(
-            each.first.title,
-            each.end_s - each.start_s,
-            selection.local(timing.earliest_utc_s),
-            selection.local(timing.latest_utc_s),
-            figures if each.counted else None,
-            None if each.counted else figures,
+            name=each.first.title,
+            person=people.get(each.file or ""),
+            duration_s=each.end_s - each.start_s,
+            not_before=selection.local(timing.earliest_utc_s),
+            not_after=selection.local(timing.latest_utc_s),
+            figures=figures if each.counted else None,
+            uncounted=None if each.counted else figures,
         )
 
 

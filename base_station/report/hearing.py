@@ -7,11 +7,10 @@ beyond any real date, so far from the next that no meal or interval can reach ac
 import math
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ ALL_TIME = (0, 2 * _UNDATED_FROM_S)
 _UNDATED_SPACING_S = 3 * 3600
 _BELT = ""  # the key of all runs that are not replayed files
 
+Parts = Sequence[tuple[float, float]]  # on the axis, and not overlapping
 _Clock = Callable[[Any], Any]  # from a run's samples to the axis
 
 
@@ -47,9 +47,17 @@ class Microphone(NamedTuple):
 class Undated(NamedTuple):
     """A replayed file, or the runs of one boot that was never anchored."""
 
-    first: Excerpt
     start_s: float  # on the axis
     end_s: float
+    runs: Sequence[Excerpt]
+
+    @property
+    def first(self) -> Excerpt:
+        return self.runs[0]
+
+    @property
+    def file(self) -> str | None:
+        return self.first.stored.run.recording
 
     @property
     def place(self) -> tuple[float, float]:
@@ -105,12 +113,12 @@ class Hearing:
             lambda: defaultdict(lambda: defaultdict(list))
         )
         excerpts = [each for each in selection.excerpts if each.surely_in_range == counted]
-        for excerpt, clock in self._placed(excerpts):
-            self._read(reader, excerpt, clock)
+        for excerpt, clock, source in self._placed(excerpts):
+            self._read(reader, excerpt, clock, source)
 
-        self._labels = reader.models_and_kinds
+        self.labels = reader.models_and_kinds  # what each event's `label` stands for
         self.states = {
-            microphone: {state: Cover.pooled(parts) for state, parts in states.items()}
+            microphone: {state: Cover.pooled(parts).union() for state, parts in states.items()}
             for microphone, states in sorted(self._spans.items())
         }
         self.worn = worn(self.states.values())
@@ -124,8 +132,8 @@ class Hearing:
 
     def rate_sites_at(self, task: str, at_s: float) -> list[Microphone]:
         """The microphones that the task's overall rate counts at this moment."""
-        source = _BELT if at_s < _UNDATED_FROM_S else _source_of(self._undated_at(at_s).first)
-        return self._rate_sites.get((task, source), [])
+        file = self.file_at(at_s)
+        return self._rate_sites.get((task, file.first.name if file else _BELT), [])
 
     def left_out_of_rate(self, task: str) -> set[Microphone]:
         counted = (sites for (own, _), sites in self._rate_sites.items() if own == task)
@@ -137,11 +145,21 @@ class Hearing:
             return self._selection.start_s, self._selection.end_s
         return -math.inf, math.inf
 
+    def file_at(self, at_s: float) -> Undated | None:
+        """The replayed file that this moment lies in."""
+        undated = self._undated_at(at_s) if at_s >= _UNDATED_FROM_S and self.undated else None
+        return undated if undated and undated.file is not None else None
+
+    @property
+    def parts(self) -> list[tuple[float, float]]:
+        """`ALL_TIME`, cut so that each replayed file is a part of its own."""
+        return [(-_UNDATED_FROM_S, _UNDATED_FROM_S), *(each.place for each in self.undated)]
+
     def moment(self, at_s: float) -> Moment:
         if at_s < _UNDATED_FROM_S:
             return Moment(self._selection.local(round(at_s, 3)))
-        first, start_s, _ = self._undated_at(at_s)
-        return Moment(None, first.title, round(at_s - start_s, 3))
+        undated = self._undated_at(at_s)
+        return Moment(None, undated.first.title, round(at_s - undated.start_s, 3))
 
     def earliest_s(self, at_s: float) -> float:
         """For putting dated and undated moments in the order in which they happened."""
@@ -149,7 +167,7 @@ class Hearing:
 
     def kinds_by_model(self, events: Events) -> dict[str, Counter[str]]:
         found: dict[str, Counter[str]] = defaultdict(Counter)
-        for (model, kind), number in zip(self._labels, np.bincount(events["label"]), strict=False):
+        for (model, kind), number in zip(self.labels, np.bincount(events["label"]), strict=False):
             if number:
                 found[model][kind] = int(number)
         return found
@@ -175,33 +193,34 @@ class Hearing:
         self.by_task[name] = Track(whole.usable.union(), events)
         self.overall[name] = Track.pooled(overall) if adds_up_sites else self.by_task[name]
 
-    def _placed(self, excerpts: Iterable[Excerpt]) -> Iterator[tuple[Excerpt, _Clock]]:
+    def _placed(self, excerpts: Sequence[Excerpt]) -> Iterator[tuple[Excerpt, _Clock, str]]:
+        """Each with its clock, and the key of its microphones. Each file has its own."""
+        yield from ((each, each.stored.timing.utc_s, _BELT) for each in excerpts if each.dated)
         free_from_s = _UNDATED_FROM_S
-        for _, group in groupby(excerpts, _shared_clock):
-            runs = list(group)
-            if runs[0].dated:
-                yield from ((each, each.stored.timing.utc_s) for each in runs)
-                continue
-            end_s = free_from_s
+        for runs in _on_one_clock([each for each in excerpts if not each.dated]):
+            first, end_s = runs[0].stored.run, free_from_s
             for each in runs:
-                later_ns = (
-                    each.stored.run.monotonic_start_ns - runs[0].stored.run.monotonic_start_ns
-                )
-                clock = partial(_steady_clock, free_from_s + later_ns / 1e9)
+                later_s, source = 0.0, runs[0].name
+                if first.recording is None:
+                    later_ns = each.stored.run.monotonic_start_ns - first.monotonic_start_ns
+                    later_s, source = later_ns / 1e9, _BELT
+                clock = partial(_steady_clock, free_from_s + later_s)
                 end_s = max(end_s, clock(each.stored.end_sample))
-                yield each, clock
-            self.undated.append(Undated(runs[0], free_from_s, end_s))
+                yield each, clock, source
+            self.undated.append(Undated(free_from_s, end_s, runs))
             free_from_s = end_s + _UNDATED_SPACING_S
 
-    def _read(self, reader: ColumnReader, excerpt: Excerpt, clock: _Clock) -> None:
+    def _read(self, reader: ColumnReader, excerpt: Excerpt, clock: _Clock, source: str) -> None:
         run = excerpt.stored.run
         self.models |= run.models
         self.button_presses_s += clock(reader.meal_marks(excerpt)).tolist()
         events, coverage = reader.events(excerpt), reader.coverage(excerpt)
         events["onset_s"] = clock(events["onset_s"])
         events["duration_s"] /= RATE_HZ
+        # An event of a model that its run does not describe belongs to no task.
+        task_of = {model_id: model.task for model_id, model in run.models.items()}
         event_tasks = np.array(
-            [self.models[model].task for model, _ in reader.models_and_kinds], str
+            [task_of.get(model, "") for model, _ in reader.models_and_kinds], str
         )
         for channel, (site, tasks) in enumerate(zip(run.sites, run.tasks, strict=True), 1):
             if not tasks:
@@ -215,17 +234,28 @@ class Hearing:
             for task in tasks:
                 usable = self._spans[microphone][USABLE][-1]
                 its_events = heard[(event_tasks == task)[heard["label"]]]
-                self._parts[task][_source_of(excerpt)][microphone].append(Track(usable, its_events))
+                self._parts[task][source][microphone].append(Track(usable, its_events))
 
 
-def _shared_clock(excerpt: Excerpt) -> tuple[bool, str]:
-    run = excerpt.stored.run
-    return excerpt.dated, excerpt.name if run.recording is not None else run.boot_id
+def _on_one_clock(undated: Sequence[Excerpt]) -> list[list[Excerpt]]:
+    """The runs of each boot, and the replays of each file for different tasks."""
+    groups: list[list[Excerpt]] = []
+    latest: dict[object, list[Excerpt]] = {}
+    for each in undated:
+        run = each.stored.run
+        key: object = run.boot_id
+        if run.recording is not None:
+            key = run.recording_sha256 or (run.recording, each.stored.end_sample)
+            if any(_tasks_of(each) & _tasks_of(other) for other in latest.get(key, ())):
+                del latest[key]  # An emulated belt played it again.
+        if key not in latest:
+            groups.append(latest.setdefault(key, []))
+        latest[key].append(each)
+    return groups
 
 
-def _source_of(excerpt: Excerpt) -> str:
-    """Each replayed file has microphones of its own."""
-    return _BELT if excerpt.stored.run.recording is None else excerpt.name
+def _tasks_of(excerpt: Excerpt) -> set[str]:
+    return {task for tasks in excerpt.stored.run.tasks for task in tasks}
 
 
 def _heard_together(tracks: Mapping[Microphone, Track]) -> tuple[list[Microphone], Track]:

@@ -1,6 +1,7 @@
 """How long bowel sounds last, how high they are, and how soon the next one follows."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ class Histogram(NamedTuple):
     summary: str
     shapes: list[Shape]
     ticks: list[tuple[float, str]]
+    bars: list[tuple[str, int]]  # each one's range in words, and its count
 
 
 def bowel_histograms(hearing: Hearing) -> list[Histogram]:
@@ -43,13 +45,18 @@ def _histogram(
         return np.log2(np.maximum(value, lowest) / lowest) * per_octave / bins
 
     counts, edges = np.histogram(np.minimum(share(values), 1), bins, (0, 1))
-    shapes = [
-        Shape(left, 0.92 / bins, 0, count / counts.max(), "bowel", f"{count:,}")
-        for left, count in zip(edges, counts, strict=False)
-        if count
-    ]
+    limits = [unit(lowest * 2 ** (number / per_octave)) for number in range(1, bins)]
+    between = (f"{low} to {high}" for low, high in pairwise(limits))
+    ranges = [f"under {limits[0]}", *between, f"{limits[-1]} or more"]
+    shapes, bars = [], []
+    for left, words, count in zip(edges, ranges, counts.tolist(), strict=False):
+        if count:
+            hint = f"{words}: {count:,}"
+            shapes.append(Shape(left, 0.92 / bins, 0, count / counts.max(), "bowel", hint))
+            bars.append((words, count))
     summary = "none to measure"
     if len(values):
         low, median, high = map(unit, np.percentile(values, [25, 50, 75]))
         summary = f"median {median}, middle half {low} to {high}"
-    return Histogram(title, summary, shapes, [(float(share(at)), unit(at)) for at in ticks])
+    named_ticks = [(float(share(at)), unit(at)) for at in ticks]
+    return Histogram(title, summary, shapes, named_ticks, bars)

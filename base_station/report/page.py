@@ -1,11 +1,14 @@
 """Filling the page's templates. Everything is in the one file, and nothing in it runs."""
 
+import re
+from collections.abc import Iterable
 from datetime import date
 from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from base_station import wording
 from base_station.report import definitions, timelines, units
@@ -14,46 +17,66 @@ from base_station.report.axis import Axis, clock_axis, elapsed_axis
 from base_station.report.days import Absence, Day
 from base_station.report.figures import Figures
 from base_station.report.hearing import Hearing
+from base_station.report.hearts import Heart
 from base_station.report.histograms import bowel_histograms
-from base_station.report.timelines import Lane
+from base_station.report.listings import list_files
+from base_station.report.slots import Slot, bars_of, hours_of
+from base_station.report.timelines import Lane, Unheard
 from base_station.store.selection import Selection
 from edge_runtime.detectors.heart import finding
 from edge_runtime.spans import Cover
-from edge_runtime.tasks import task_named
+from edge_runtime.tasks import TASKS, Task, task_named
 
-_MOST_DAY_LANES, _MOST_MARKED_RUNS = 366, 200
+_MOST_DAY_LANES, _MOST_OPENED_DAYS, _MOST_MARKED_RUNS = 366, 92, 200
+_BEYOND_ANY_DATE_S = 9e9
 
 
 class Timeline(NamedTuple):
     axis: Axis
     groups: list[tuple[str, list[Lane]]]  # each with the style of its lanes
     quality: list[Lane]
-    has_unknown: bool
+    bars: list[Slot]  # none where the days' hours give the same
+
+
+class DayPanel(NamedTuple):
+    day: date
+    lane: Lane
+    hours: list[Slot]
 
 
 def render(figures: Figures, hearing: Hearing, unknown: Cover, selection: Selection) -> str:
     """`unknown` is the time in which undated runs may lie."""
-    axes = []
+    far_s = _BEYOND_ANY_DATE_S
+    outside = [(-far_s, max(selection.start_s, -far_s)), (min(selection.end_s, far_s), far_s)]
+    unheard, axes = Unheard(unknown, Cover(outside)), []
     if extent := selection.dated_extent:
         axes.append(clock_axis(*extent, selection.zone))
     if hearing.undated:
         axes.append(elapsed_axis(hearing.undated))
-    bowel, days = hearing.by_task.get("bowel"), list(figures.days)[-_MOST_DAY_LANES:]
+    counted = _counted_tasks(hearing)
     return (
         _environment()
         .get_template("report.html")
         .render(
             **vars(figures),
             replayed=all(each.stored.run.recording is not None for each in selection.excerpts),
-            timelines=[_timeline(axis, figures, hearing, unknown) for axis in axes],
+            counted_tasks=counted,
+            timelines=[_timeline(axis, figures, hearing, unheard) for axis in axes],
             calendar=_calendar(figures),
             spots=spots(figures.sites),
-            histograms=bowel_histograms(hearing) if bowel else [],
-            day_lanes=timelines.day_lanes(bowel, unknown, days, selection.zone)
-            if bowel and len(days) > 1
-            else [],
+            histograms=bowel_histograms(hearing) if "bowel" in hearing.by_task else [],
+            day_panels=_day_panels(list(figures.days), counted, hearing, unheard, selection),
+            hearts_apart=_hearts_apart(figures),
+            listings=list_files(hearing),
         )
     )
+
+
+def _counted_tasks(hearing: Hearing) -> list[Task]:
+    """Those whose events are single sounds: ours in their usual order, then the user's own."""
+    names = dict.fromkeys([*TASKS, *hearing.by_task])
+    tasks = (task_named(name) for name in names if name in hearing.by_task)
+    return [task for task in tasks if not task.judges_clips]
 
 
 def _calendar(figures: Figures) -> list[tuple[date | None, Day | Absence]]:
@@ -68,32 +91,88 @@ def _calendar(figures: Figures) -> list[tuple[date | None, Day | Absence]]:
     return [row[1:] for row in sorted(rows, key=itemgetter(0))]
 
 
-def _timeline(axis: Axis, figures: Figures, hearing: Hearing, unknown: Cover) -> Timeline:
+def _hearts_apart(figures: Figures) -> list[tuple[str, Heart]]:
+    """Each named person, and each file that has none, where the total must not pool them."""
+    total = figures.total.heart
+    if not total or total.findings:
+        return []
+    periods = [(person.name, person.figures) for person in figures.people]
+    periods += [
+        (run.name, run.figures) for run in figures.undated if run.figures and not run.person
+    ]
+    return [(name, each.heart) for name, each in periods if each.heart and each.heart.clips]
+
+
+def _day_panels(
+    days: list[date], counted: list[Task], hearing: Hearing, unheard: Unheard, selection: Selection
+) -> list[DayPanel]:
+    days, extent_s = days[-_MOST_DAY_LANES:], selection.dated_extent
+    if not (days and extent_s and hearing.by_task):
+        return []
+    task = counted[0].name if counted else next(iter(hearing.by_task))
+    lanes = timelines.day_lanes(
+        hearing.overall[task],
+        hearing.by_task[task].usable,
+        unheard,
+        days,
+        selection.zone,
+        _style_of(task),
+    )
+    opened = set(days[-_MOST_OPENED_DAYS:])
+    return [
+        DayPanel(
+            day,
+            lane,
+            hours_of(day, selection.zone, extent_s, hearing, unheard.unknown)
+            if day in opened
+            else [],
+        )
+        for day, lane in zip(days, lanes, strict=True)
+    ]
+
+
+def _timeline(axis: Axis, figures: Figures, hearing: Hearing, unheard: Unheard) -> Timeline:
     groups = []
     if not axis.dated and 1 < len(hearing.undated) <= _MOST_MARKED_RUNS:
         groups.append(("thin", [timelines.undated_lane(hearing.undated, axis)]))
     if figures.meals:
         spans = ((meal.start_s, meal.start_s + meal.duration_s) for meal in figures.meals)
         groups.append(("thin", [timelines.meal_lane(spans, axis)]))
-    tasks = dict(hearing.by_task)
-    if bowel := tasks.pop("bowel", None):
-        groups.append(
-            ("tall", timelines.rate_lanes({"Bowel sounds": bowel}, axis, unknown, "bowel"))
-        )
-        sites = {mic.title: track for mic, track in hearing.by_microphone["bowel"].items()}
-        if len(sites) > 1:
-            groups.append(("site", timelines.rate_lanes(sites, axis, unknown, "bowel")))
-    heart = tasks.pop("heart", None)
-    for task, track in tasks.items():
-        title = task_named(task).title
-        groups.append(("", timelines.rate_lanes({title: track}, axis, unknown, "swallow")))
-    if heart:
-        groups.append(("", [timelines.heart_rate_lane(heart, axis, unknown)]))
+    for task in _counted_tasks(hearing):
+        style, partly = _style_of(task.name), hearing.by_task[task.name].usable
+        overall = {task.title: hearing.overall[task.name]}
+        lanes = timelines.rate_lanes(overall, axis, unheard, style, partly)
+        groups.append(("tall" if task.name == "bowel" else "", lanes))
+        sites = {mic.title: track for mic, track in hearing.by_microphone[task.name].items()}
+        if task.name == "bowel" and len(sites) > 1:
+            groups.append(("site", timelines.rate_lanes(sites, axis, unheard, style)))
+    if heart := hearing.by_task.get("heart"):
+        groups.append(("", [timelines.heart_rate_lane(heart, axis, unheard)]))
     quality = [
-        timelines.quality_lane(microphone.title, states, axis, unknown)
+        timelines.quality_lane(microphone.title, states, axis, unheard)
         for microphone, states in hearing.states.items()
     ]
-    return Timeline(axis, groups, quality, unknown.within(*axis.edges[[0, -1]]) > 0)
+    hours_will_do = axis.dated and axis.step_s >= definitions.HOUR_S
+    bars = [] if hours_will_do else bars_of(axis, hearing, unheard.unknown)
+    return Timeline(axis, groups, quality, bars)
+
+
+def _style_of(task: str) -> str:
+    return task if task in TASKS else "swallow"
+
+
+def _styles_in(lanes: Iterable[Lane]) -> set[str]:
+    return {style for lane in lanes for shape in lane.shapes for style in shape.style.split()}
+
+
+def _path(name: str) -> Markup:
+    """A long path breaks after a slash or an underscore, before it breaks anywhere."""
+    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name)))
+
+
+def _listed(words: Iterable[str]) -> str:
+    *most, last = words
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 @cache
@@ -112,16 +191,22 @@ def _environment() -> Environment:
         "brief_duration": units.brief_duration,
         "hertz": units.hertz,
         "duration_range": units.duration_range,
+        "offset": units.offset,
         "moment": units.moment,
         "brief_moment": units.brief_moment,
         "in_words": wording.in_words,
-        "trained_on": wording.trained_on,
+        "path": _path,
+        "listed": _listed,
+        "styles": _styles_in,
         "along": lambda share: f"{share * 100:.2f}%",
     }
     environment.globals |= {
         "RESEARCH_ONLY": wording.RESEARCH_ONLY,
         "HEART_CAVEAT": finding.CAVEAT,
         "MISSING": units.MISSING,
+        "MOST_OPENED_DAYS": _MOST_OPENED_DAYS,
         "rules": definitions,
+        "style_of": _style_of,
+        "task_named": task_named,
     }
     return environment

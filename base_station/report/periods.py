@@ -1,19 +1,14 @@
 """The figures of any part of a report's time: a day, an undated run, or all of it."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from base_station.report.definitions import meal_count, per_hour
-from base_station.report.hearing import Hearing
+from base_station.report.hearing import Hearing, Parts
+from base_station.report.hearts import Heart, measure_heart
 from base_station.report.track import Track
-from edge_runtime.detectors.heart.finding import murmur_finding, murmur_share
 from edge_runtime.spans import Cover, Seconds
-
-Parts = Sequence[tuple[float, float]]  # on the axis of `Hearing`, and not overlapping
 
 
 @dataclass(frozen=True)
@@ -27,15 +22,6 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Heart:
-    clips: int
-    clear_clips: int
-    murmur_share: float | None
-    median_bpm: float | None
-    findings: dict[str, dict[str, Any]]  # a `Finding` for each model's id
-
-
-@dataclass(frozen=True)
 class Period:
     wear_s: float
     usable_s: float  # of any microphone
@@ -46,8 +32,14 @@ class Period:
 
 
 def period(
-    hearing: Hearing, meal_starts_s: Seconds, parts: Parts, one_person: bool = True
+    hearing: Hearing,
+    meal_starts_s: Seconds,
+    parts: Parts,
+    *,
+    one_person: bool = True,
+    judged: bool = True,
 ) -> Period:
+    """Hearts are pooled only for `one_person`, and get their findings only if `judged`."""
     tasks = {
         task: rate(track, parts, hearing.overall[task]) for task, track in hearing.by_task.items()
     }
@@ -57,13 +49,16 @@ def period(
         microphones = sum(_seconds(track.usable, parts) for track in sites) / wear_s
     found = int(np.diff(meal_starts_s.searchsorted(np.asarray(parts))).sum())
     neck_usable_s = tasks["swallow"].usable_s if "swallow" in tasks else None
+    heart = None
+    if "heart" in tasks:
+        heart = measure_heart(hearing, parts, one_person=one_person, judged=judged)
     return Period(
         wear_s=wear_s,
         usable_s=_seconds(hearing.usable, parts),
         tasks=tasks,
         bowel_microphones=microphones,
         meals=meal_count(found, wear_s, neck_usable_s),
-        heart=_heart(hearing, parts, one_person) if "heart" in tasks else None,
+        heart=heart,
     )
 
 
@@ -76,22 +71,5 @@ def rate(track: Track, parts: Parts, overall: Track | None = None) -> Rate:
     return Rate(events, usable_s, per_hour(rate_events, rate_s), rate_events, rate_s)
 
 
-def median(values: np.ndarray) -> float | None:
-    return float(np.median(values)) if len(values) else None
-
-
 def _seconds(cover: Cover, parts: Parts) -> float:
     return float(cover.between(parts).sum())
-
-
-def _heart(hearing: Hearing, parts: Parts, one_person: bool) -> Heart:
-    clips = np.concatenate([hearing.by_task["heart"].during(*part) for part in parts])
-    kinds = hearing.kinds_by_model(clips)
-    share, clear = murmur_share(sum(kinds.values(), Counter()))
-    findings = {
-        model: murmur_finding(counts, hearing.models[model])._asdict()
-        for model, counts in kinds.items()
-        if one_person
-    }
-    rates = clips["rate_bpm"]
-    return Heart(len(clips), clear, share, median(rates[rates > 0]), findings)

@@ -48,3 +48,7 @@ class Track:
 
 def spans_of(events: Events) -> Spans:
     return np.column_stack([events["onset_s"], events["onset_s"] + events["duration_s"]])
+
+
+def median(values: np.ndarray) -> float | None:
+    return float(np.median(values)) if len(values) else None

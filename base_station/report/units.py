@@ -39,8 +39,9 @@ def duration(seconds: float | None) -> str:
         text = f"{minutes} min" + (f" {rest} s" if rest else "")
     else:
         hours, minutes = divmod(round(seconds / 60), 60)
-        parts = [f"{hours:,} h"] * bool(hours) + [f"{minutes} min"] * bool(minutes)
-        text = " ".join(parts)
+        text = " ".join(
+            f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count
+        )
     return text.replace(" ", _SPACE)
 
 
@@ -55,6 +56,13 @@ def duration_range(least_s: float, most_s: float) -> str:
         return brief_duration(most_s) if most_s else MISSING
     least_h, most_h = math.floor(least_s / 360) / 10, math.ceil(most_s / 360) / 10
     return f"{least_h:g} to{_SPACE}{most_h:g}{_SPACE}h"
+
+
+def offset(seconds: float) -> str:
+    """A place in a file, as a player shows it."""
+    minutes, hundredths = divmod(round(seconds * 100), 6000)
+    hours, minutes = divmod(minutes, 60)
+    return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{hundredths / 100:05.2f}"
 
 
 def brief_moment(when: datetime) -> str:

@@ -1,11 +1,12 @@
 """`somasound report`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from somasound.commands import JsonFlag, MinProminence, app
+from somasound.commands import JsonFlag, MinProminence, PersonFromOption, app
 from somasound.commands.reading_options import Since, Sources, Until, Wearer, Zone, source_paths
 from somasound.commands.station_options import Station
 
@@ -19,6 +20,15 @@ def report(
     until: Until = None,
     zone: Zone = None,
     min_prominence: MinProminence = None,
+    person_from: PersonFromOption = None,
+    people: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A table of file and person, to judge each person's heart on all their replayed"
+            " files. [default: people.csv in the files' folder]",
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The page. [default: report.html; with --json, none]"),
@@ -32,10 +42,15 @@ def report(
     from base_station.store.selection import Wanted
     from edge_runtime.progress import say
 
+    def people_of(files: list[str]) -> dict[str, str]:
+        from somasound.replaying.people import people_by_file, table_in
+
+        folder = os.path.commonpath([Path(file).absolute().parent for file in files])
+        return people_by_file(files, person_from, people or table_in([folder]))
+
     page = out or (None if json else Path("report.html"))
-    figures = write_report(
-        source_paths(sources, station), page, Wanted(wearer, since, until, zone, min_prominence)
-    )
+    wanted = Wanted(wearer, since, until, zone, min_prominence)
+    figures = write_report(source_paths(sources, station), page, wanted, people_of)
     if json:
         print(TypeAdapter(Figures).dump_json(figures, indent=1).decode())
     if page:

@@ -15,6 +15,7 @@ from base_station.report import write_report
 from base_station.store.selection import Wanted
 from base_station.store.store import Store
 from benchmarks.diary import (
+    COUGH_MODEL,
     MEAL_GAP_S,
     MEAL_SWALLOWS,
     MODELS,
@@ -59,7 +60,7 @@ def time_of(truth, second):
     return (truth.start.astimezone(UTC) + timedelta(seconds=second)).astimezone(BERLIN)
 
 
-def assert_equal_to_truth(period, truths, counts=lambda moment: True):
+def assert_equal_to_truth(period, truths, counts=lambda moment: True, one_person=True):
     events, usable_s, worn_s, together, together_s = [], 0, 0, 0, 0
     for truth in truths:
         inside = np.array([counts(time_of(truth, second)) for second in range(len(truth.states))])
@@ -75,6 +76,9 @@ def assert_equal_to_truth(period, truths, counts=lambda moment: True):
     assert period.tasks["bowel"].per_hour == approx(together / together_s * HOUR)
     assert period.tasks["swallow"].events == kinds["swallow"]
     assert period.wear_s == approx(worn_s, abs=0.01)
+    if not one_person:
+        assert (period.heart.murmur_share, period.heart.median_bpm) == (None, None)
+        return
     murmurs = kinds["murmur_soft"] + kinds["murmur_loud"]
     assert period.heart.murmur_share == approx(murmurs / (murmurs + kinds["heart_normal"]))
     assert period.heart.median_bpm == median(e.rate_bpm for e in events if e.rate_bpm)
@@ -205,8 +209,8 @@ def test_a_range_that_cuts_a_meal_or_its_hours_says_so(day, wanted, cut, swallow
 
 
 def test_a_meal_gives_its_pace_and_the_coughs_that_follow_swallows(tmp_path):
-    cough = MODELS["swallow-id"].model_copy(update={"task": "cough", "kinds": ("cough",)})
-    neck = {"sites": ("neck",), "tasks": (("swallow", "cough"),), "models": MODELS | {"c": cough}}
+    models = MODELS | {"c": COUGH_MODEL}
+    neck = {"sites": ("neck",), "tasks": (("swallow", "cough"),), "models": models}
 
     def sound(kind, at_s, model):
         return Event(1, kind, round(at_s * RATE), round((at_s + 1) * RATE), 1, -30, 300, model)
@@ -305,7 +309,7 @@ def test_replayed_files_are_never_judged_or_joined_as_one(tmp_path):
             replay = describe("boot", "").model_copy(update={"recording": f"{number}.wav"})
             log.append(log.start_run(replay), records(truth))
     figures = figures_of(tmp_path / "log.db")
-    assert_equal_to_truth(figures.total, truths)
+    assert_equal_to_truth(figures.total, truths, one_person=False)
     assert [meal.start.run for meal in figures.meals] == ["0.wav", "1.wav"]
     assert figures.total.heart.findings == {}
     for file, truth in zip(figures.undated, truths, strict=True):
@@ -313,6 +317,46 @@ def test_replayed_files_are_never_judged_or_joined_as_one(tmp_path):
         assert file.figures.heart.findings
     with pytest.raises(SomasoundError, match="have no date"):
         figures_of(tmp_path / "log.db", since="2026-01-01")
+
+
+def test_each_site_is_judged_and_then_each_person(somasound, tmp_path):
+    files = {"ash_a.wav": 60, "ash_b.wav": 64, "birch_a.wav": 110, "birch_b.wav": 112}
+    with EventLog(tmp_path / "log.db") as log:
+        for name, bpm in files.items():
+            kind = "murmur_loud" if name == "ash_b.wav" else "heart_normal"
+            replay = {"recording": name, "sites": ("",), "tasks": (("heart",),)}
+            clips = [
+                Event(1, kind, at * RATE, (at + 10) * RATE, 0.9, -30, 60, "heart-id", rate_bpm=bpm)
+                for at in (0, 10)
+            ]
+            run_id = log.start_run(describe("boot", "").model_copy(update=replay))
+            log.append(run_id, [*clips, Coverage(1, "usable", 0, 20 * RATE)])
+    page = tmp_path / "page.html"
+    options = ("--person-from", "prefix", "--json", "--out", page)
+    figures = json.loads(somasound("report", tmp_path / "log.db", *options).stdout)
+    hearts = {person["name"]: person["figures"]["heart"] for person in figures["people"]}
+    assert {name: heart["median_bpm"] for name, heart in hearts.items()} == {
+        "ash": 62,
+        "birch": 111,
+    }
+    ash, birch = (heart["findings"]["heart-id"] for heart in hearts.values())
+    assert (ash["raised"], ash["site"], birch["raised"]) == (True, "ash_b.wav", False)
+    assert [site["murmur_share"] for site in hearts["ash"]["sites"]] == [0, 1]
+    assert figures["total"]["heart"]["median_bpm"] is None
+    assert "Heard in 1 of 2" in page.read_text()
+
+
+def test_a_file_replayed_for_two_tasks_is_one_file(tmp_path):
+    with EventLog(tmp_path / "log.db") as log:
+        for task in ("bowel", "swallow"):
+            replay = {"recording": "a.wav", "sites": ("",), "tasks": ((task,),)}
+            sound = Event(1, task, RATE, 2 * RATE, 1, -30, 300, f"{task}-id")
+            run_id = log.start_run(describe("boot", "").model_copy(update=replay))
+            log.append(run_id, [sound, Coverage(1, "usable", 0, 60 * RATE)])
+    figures = figures_of(tmp_path / "log.db")
+    assert (len(figures.undated), figures.total.wear_s) == (1, 60)
+    assert figures.quality == {"channel 1": {"usable": 60}}
+    assert [rate.per_hour for rate in figures.total.tasks.values()] == [60, 60]
 
 
 def test_a_swallow_on_two_microphones_counts_once_whatever_its_kind(tmp_path):
