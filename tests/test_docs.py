@@ -14,7 +14,10 @@ from somasound.commands import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SIGNED_TEXT = "somasound update 1 "  # part of the wire format, and no command
+SIGNED_TEXT = (
+    "somasound update 1 ",
+    "somasound update 2 ",
+)  # part of the wire format, and no command
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
