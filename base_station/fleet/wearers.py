@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from base_station import CLINIC_KEY
 from base_station.store.store import Store
+from base_station.store.takes import delete_takes, wearers_with_takes
 from edge_runtime.errors import SomasoundError
 from firmware_bridge import messages
 from firmware_bridge.client import Peer, Talk
@@ -23,6 +24,7 @@ def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Talk[str]:
 
 def erase_wearer(store: Store, wearer: str) -> int:
     """From all of this station, and return the number of their runs."""
+    delete_takes(store.path.parent, wearer)
     return store.delete_wearer(wearer)
 
 
@@ -32,6 +34,7 @@ def forget_wearer(
     """`confirm` is asked first, and raises to prevent it."""
     belts = store.belts()
     known = {*store.wearers(), *(name for belt in belts for name in belt.status["wearers"])}
+    known |= wearers_with_takes(store.path.parent)
     deleted = set(store.deleted_wearers())
     if wearer not in known | deleted and not even_if_unknown:
         raise SomasoundError(

@@ -16,6 +16,7 @@ from rich.console import Console
 from base_station.fleet import take_transfer
 from base_station.fleet.bench import get_errors
 from base_station.fleet.monitor_view import Screen
+from base_station.fleet.wearers import forget_wearer
 from base_station.store import takes as station_takes
 from edge_runtime.belt import takes
 from edge_runtime.belt.health import Status, StatusWriter, read_status
@@ -97,6 +98,17 @@ def test_a_take_expires_at_the_station_and_its_labels_stay(rig, take, monkeypatc
     (folder / "take.json").write_text(expired.model_dump_json())
     somasound("fleet", "--station", rig.station)
     assert list(at_station(rig)) == ["part-001.labels.csv"]
+
+
+def test_forget_removes_takes_and_none_of_that_wearers_is_fetched_later(rig, take):
+    fetch(rig)
+    later = takes.request_take(rig.belt, 60, 3600)
+    (later / "part-001.flac").write_bytes(AUDIO)
+    takes.stop_takes(rig.belt)
+    forget_wearer(rig.store, "ann", confirm=print)
+    fetch(rig)
+    assert not list(rig.station.glob("takes/*"))
+    assert not later.exists()
 
 
 def test_a_take_that_is_still_being_written_stays(rig, take):
