@@ -32,8 +32,7 @@ _VERSION_1_TYPES: dict[type, TypeAdapter[Any]] = {
 
 def checksums(rows: Iterable[Row]) -> list[int]:
     """The CRC-32 of each row as a MessagePack array, less 2**31, so that SQLite needs 4 bytes."""
-    pack = msgpack.Packer().pack
-    return [zlib.crc32(pack(row)) - 2**31 for row in rows]
+    return [crc - 2**31 for crc in map(zlib.crc32, map(msgpack.Packer().pack, rows))]
 
 
 def checksum(row: Row) -> int:
