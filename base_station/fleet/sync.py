@@ -105,7 +105,7 @@ def sync(
     status = yield from _pass_on_deletions(peer, store, status, result)
     note(last_seq)
     result.damaged_records += max(0, _damaged_records(store, log_id) - damaged_before)
-    result.clock_in_doubt = anchor.boot_id in dates_of(store.db, log_id).doubted
+    result.clock_in_doubt = dates_of(store.db, log_id).disbelieve(anchor)
     return result
 
 

@@ -32,7 +32,15 @@ class Boot(NamedTuple):
 
 class Dates(NamedTuple):
     clocks: dict[str, BootClock]  # by boot id, for the boots that are dated
-    doubted: set[str]  # boots whose own sync, or the next one, is not believed
+    doubted: set[str]  # boots with a sync that is not believed, and those that it may have fetched
+
+    def disbelieve(self, anchor: Anchor) -> bool:
+        clock = self.clocks.get(anchor.boot_id)
+        if clock is None:
+            return anchor.boot_id in self.doubted
+        return bool(
+            abs(clock.utc_s(anchor.monotonic_ns / 1e9) - anchor.utc_ns / 1e9) > _TOLERANCE_S
+        )
 
 
 class _Reading(NamedTuple):
@@ -74,9 +82,9 @@ class _Chain(NamedTuple):
 
 def date_boots(boots: Sequence[Boot]) -> Dates:
     """`boots` are those of one log, in the order in which they happened."""
-    all_claims = [claim for index, boot in enumerate(boots) for claim in _claims_of(index, boot)]
+    claims = [claim for index, boot in enumerate(boots) for claim in _claims_of(index, boot)]
     chains = list(_chains(boots))
-    claims = _not_overruled_by_battery(all_claims, chains)
+    claims = _not_overruled_by_battery(claims, chains)
     uptime_before_s = [0.0, *accumulate(boot.uptime_s for boot in boots)]
     believed = {claim.boot: claim for claim in _in_order(claims, uptime_before_s)}
     clocks = {boots[index].boot_id: BootClock(claim.anchors) for index, claim in believed.items()}
@@ -86,11 +94,11 @@ def date_boots(boots: Sequence[Boot]) -> Dates:
             if anchor and _fits_between(index, anchor.utc_ns / 1e9, believed, uptime_before_s):
                 clocks[boots[index].boot_id] = BootClock([anchor])
 
-    synced = {claim.boot for claim in all_claims}
     doubted, next_sync_is_doubted = set(), False
     for index in reversed(range(len(boots))):
-        if index in synced:
-            next_sync_is_doubted = index not in believed
+        if syncs := [anchor for anchor in boots[index].anchors if anchor.source != BATTERY]:
+            believed_syncs = believed[index].anchors if index in believed else []
+            next_sync_is_doubted = len(believed_syncs) < len(syncs)
         if next_sync_is_doubted:
             doubted.add(boots[index].boot_id)
     return Dates(clocks, doubted)

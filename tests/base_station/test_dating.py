@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from base_station.fleet import sync as sync_module
+from base_station.store import runs as runs_module
 from base_station.store import store as store_module
 from base_station.store.dating import Boot, date_boots
 from base_station.store.reading import reading
@@ -43,6 +44,7 @@ class Home:
         )
         patch.setattr(sync_module, "time", times)
         patch.setattr(store_module, "time", times)
+        patch.setattr(runs_module, "time", SimpleNamespace(time=lambda: MONDAY + 30 * DAY))
         patch.setattr(sync_module, "is_synchronised", lambda: False)
         patch.setattr(clock, "boot_id", lambda: f"boot at {self.booted_s}")
         patch.setattr(clock, "monotonic_ns", lambda: (self.now_s - self.booted_s) * 10**9)
@@ -137,6 +139,20 @@ def test_a_sync_with_a_clock_a_day_slow_merges_no_days(home, monkeypatch, has_ba
             assert run.timing.start_utc_s or start_s <= run.timing.latest_utc_s
     undated = [day for day, start_s in enumerate(starts_s(home.rig.store)) if start_s is None]
     assert undated == ([] if has_battery_clock else [3])
+
+
+def test_a_station_that_has_lost_its_time_neither_dates_nor_bounds_a_boot(home, monkeypatch):
+    monkeypatch.setattr(clock, "battery_clock_s", lambda: None)
+    home.switch_on(8 * HOUR, listen_h=1)
+    home.switch_on(DAY, listen_h=1)
+    home.station_error_s = -MONDAY
+    assert "clock disagrees" in home.rig.sync().describe()
+    assert starts_s(home.rig.store) == [None, None]
+    assert home.rig.store.runs()[0].timing.latest_utc_s > MONDAY
+    home.station_error_s = 0
+    assert "clock disagrees" not in home.rig.sync().describe()
+    assert starts_s(home.rig.store) == [None, MONDAY + DAY]
+    assert home.rig.store.runs()[0].timing.latest_utc_s == MONDAY + DAY - HOUR
 
 
 def day(number, *syncs, battery=None):

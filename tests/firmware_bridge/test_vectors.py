@@ -41,6 +41,7 @@ def test_batch():
     rows = batches.unpack_rows(messages.parse_reply(bytes.fromhex(VECTORS["batch"]["hex"])), 0, 6)
     names = "seq", "run", *ROW_COLUMNS
     assert rows == [tuple(map(record.get, names)) for record in VECTORS["batch"]["records"]]
+    assert batches.pack(rows).checksum == VECTORS["batch"]["checksum"]
 
 
 def test_update(tmp_path):
@@ -50,4 +51,6 @@ def test_update(tmp_path):
     (tmp_path / "station.key").write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
     (tmp_path / "update").write_bytes(content := bytes.fromhex(vector["hex"]))
     assert sign(content, vector["belt_id"], tmp_path, None).signature.hex() == vector["signature"]
+    offer = sign(content, vector["belt_id"], tmp_path, vector["nonce"])
+    assert offer.signature.hex() == vector["signature_with_nonce"]
     assert list(read_package(tmp_path / "update").files) == ["belt.toml"]
