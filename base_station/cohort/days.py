@@ -11,6 +11,7 @@ from datetime import date
 from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from base_station.cohort.rows import MEAL_MARGIN_S, Row, measure_day, measure_hours
 from base_station.report.axis import local_days, wall_clock_s
@@ -33,6 +34,7 @@ class Summary(NamedTuple):
     key: str
     fingerprint: str  # of all that the rows depend on
     rows: dict[str, list[Row]]  # "day" and "meal", or "hour"
+    margin_s: float
     is_new: bool
 
 
@@ -61,25 +63,31 @@ def summarise(
     for day in days:
         midnight_s, next_s = (wall_clock_s(day, hour, selection.zone) for hour in (0, 24))
         start_s, end_s = max(midnight_s, selection.start_s), min(next_s, selection.end_s)
-        first_s, last_s = start_s - 2 * MEAL_MARGIN_S, end_s + 2 * MEAL_MARGIN_S
-        (near,) = ((extents[:, 1] >= first_s) & (extents[:, 0] <= last_s)).nonzero()
-        around = replace(selection, all_runs=[live[n] for n in near]).of_range(first_s, last_s)
-        key = f"{day} {selection.zone} {selection.min_prominence_db} {'hours' if hourly else 'day'}"
-        facts = [_release(), start_s, end_s, *(_facts(store, each) for each in around.excerpts)]
-        fingerprint = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-        if key in kept and kept[key][0] == fingerprint:
-            summaries.append(Summary(day, key, fingerprint, json.loads(kept[key][1]), is_new=False))
-            continue
-        today = around.of_range(start_s, end_s)
+        (near,) = (
+            (extents[:, 1] >= start_s - MEAL_MARGIN_S) & (extents[:, 0] <= end_s + MEAL_MARGIN_S)
+        ).nonzero()
+        today = replace(selection, all_runs=[live[n] for n in near]).of_range(start_s, end_s)
+        key = f"{day} {options_key(selection.zone, selection.min_prominence_db, hourly)}"
+        if key in kept:
+            fingerprint, content = kept[key][0], json.loads(kept[key][1])
+            if fingerprint == _fingerprint(store, today, content.get("margin_s", 0)):
+                summaries.append(Summary(day, key, fingerprint, **content, is_new=False))
+                continue
         rows = measure_hours(store, today, midnight_s) if hourly else measure_day(store, today, day)
-        summaries.append(Summary(day, key, fingerprint, rows, is_new=True))
+        fingerprint = _fingerprint(store, today, rows.margin_s)
+        summaries.append(Summary(day, key, fingerprint, *rows, is_new=True))
     return summaries
 
 
 def keep(store: Store, wearer: str, summaries: Sequence[Summary]) -> None:
     """A store that cannot be written is only slower next time."""
     new = [
-        (wearer, each.key, each.fingerprint, json.dumps(each.rows))
+        (
+            wearer,
+            each.key,
+            each.fingerprint,
+            json.dumps({"rows": each.rows, "margin_s": each.margin_s}),
+        )
         for each in summaries
         if each.is_new
     ]
@@ -87,6 +95,24 @@ def keep(store: Store, wearer: str, summaries: Sequence[Summary]) -> None:
         with suppress(sqlite3.OperationalError), transaction(store.db):
             if wearer not in store.deleted_wearers():  # They may have been, meanwhile.
                 store.db.executemany("REPLACE INTO summaries VALUES (?, ?, ?, ?)", new)
+
+
+def options_key(zone: ZoneInfo, min_prominence_db: float | None, hourly: bool) -> str:
+    return f"{zone} {min_prominence_db} {'hours' if hourly else 'day'}"
+
+
+def has_summaries(store: Store, wearer: str, options: str) -> bool:
+    query = (
+        "SELECT 1 FROM summaries WHERE wearer = ? AND substr(key, length('2026-03-28 ') + 1) = ?"
+    )
+    return store.db.execute(query, (wearer, options)).fetchone() is not None
+
+
+def _fingerprint(store: Store, today: Selection, margin_s: float) -> str:
+    around = today.of_range(today.start_s - margin_s, today.end_s + margin_s) if margin_s else today
+    facts: list[object] = [_release(), today.start_s, today.end_s]
+    facts += [_facts(store, each) for each in around.excerpts]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
 
 
 def _extent_s(run: StoredRun) -> tuple[float, float]:

@@ -66,6 +66,7 @@ _MEAL = [
 _PROMINENCE = Column(
     "min_prominence_db", "number", "dB", "From --min-prominence. Fainter events are left out."
 )
+_EMULATED = Column("emulated", "boolean", "", "A recording stood in for the microphones.")
 _ZONE = Column("zone", "text", "", "The time zone of the dates.")
 
 
@@ -79,7 +80,7 @@ def columns_of(by: str, tasks: Iterable[str], sites: Iterable[str]) -> list[Colu
         figures += [column for task in tasks for column in _task_columns(task)]
         figures += [column for site in sorted(sites) for column in _site_columns(site)]
     models = [column for task in tasks for column in _model_columns(task)]
-    return [*_WHO, *figures, *models, _PROMINENCE, _ZONE]
+    return [*_WHO, *figures, *models, _EMULATED, _PROMINENCE, _ZONE]
 
 
 def _task_columns(name: str) -> list[Column]:

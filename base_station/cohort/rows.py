@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from base_station.report.definitions import HOUR_S
-from base_station.report.figures import Measured, measure
-from base_station.report.hearing import ALL_TIME, Parts
-from base_station.report.meals import Meal
+from base_station.report.days import measure_days
+from base_station.report.definitions import HOUR_S, RUN_PAUSE_S
+from base_station.report.hearing import ALL_TIME, Hearing, Parts
+from base_station.report.meals import Meal, find_meals
 from base_station.report.periods import period
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
@@ -20,57 +21,66 @@ from edge_runtime.tasks import task_named
 
 Row = dict[str, Any]
 MEAL_MARGIN_S = 3 * HOUR_S  # holds the rest of a meal near midnight, and the hours around it
+_RUN_MARGIN_S = HOUR_S / 2  # holds the slowest run of swallows that makes a meal
 
 
-def measure_day(store: Store, today: Selection, day: date) -> dict[str, list[Row]]:
+class DayRows(NamedTuple):
+    rows: dict[str, list[Row]]  # "day" and "meal", or "hour"
+    margin_s: float  # how far beyond the day its meals had to look
+
+
+def measure_day(store: Store, today: Selection, day: date) -> DayRows:
     """The day's row, and one for each meal that starts in it."""
-    if not today.excerpts:
-        return {"day": [_nothing() | {"least_wear_h": 0.0, "most_wear_h": 0.0}], "meal": []}
-    measured = measure(store, today)
-    meals = _whole_meals(store, today, measured)
+    hearing = Hearing(store, today, counted=True)
+    meals, margin_s = _whole_meals(store, today, hearing)
     counted = [each for each in today.excerpts if each.surely_in_range]
-    row = _period_row(measured, meals, [ALL_TIME], counted)
-    bounds = measured.figures.days.get(day)
-    row["least_wear_h"] = _hours(bounds.least_wear_s) if bounds else row["wear_h"]
-    row["most_wear_h"] = _hours(bounds.most_wear_s) if bounds else row["wear_h"]
-    return {"day": [row], "meal": [_meal_row(meal, today) for meal in meals]}
+    row = _period_row(hearing, meals, [ALL_TIME], counted)
+    row["least_wear_h"] = row["most_wear_h"] = row["wear_h"]
+    if len(counted) < len(today.excerpts):
+        uncounted = Hearing(store, today, counted=False)
+        if bounds := measure_days(hearing, uncounted, np.array([]), today).get(day):
+            row["least_wear_h"] = _hours(bounds.least_wear_s)
+            row["most_wear_h"] = _hours(bounds.most_wear_s)
+    return DayRows({"day": [row], "meal": [_meal_row(meal, today) for meal in meals]}, margin_s)
 
 
-def measure_hours(store: Store, today: Selection, midnight_s: float) -> dict[str, list[Row]]:
+def measure_hours(store: Store, today: Selection, midnight_s: float) -> DayRows:
     """Undated runs lie in no hour."""
     edges_s = np.arange(midnight_s, today.end_s + HOUR_S, HOUR_S)
     edges_s = np.unique(edges_s.clip(today.start_s, today.end_s)).tolist()
-    measured = measure(store, today) if today.excerpts else None
-    meals = _whole_meals(store, today, measured) if measured else []
-    rows = []
-    for hour in pairwise(edges_s):
-        dated = _dated_in(today, *hour)
-        row = _period_row(measured, meals, [hour], dated) if measured and dated else _nothing()
-        rows.append({"start": _iso(today.local(hour[0]))} | row)
-    return {"hour": rows}
+    hearing = Hearing(store, today, counted=True)
+    meals, margin_s = _whole_meals(store, today, hearing)
+    rows = [
+        {"start": _iso(today.local(hour[0]))}
+        | _period_row(hearing, meals, [hour], _dated_in(today, *hour))
+        for hour in pairwise(edges_s)
+    ]
+    return DayRows({"hour": rows}, margin_s)
 
 
-def _whole_meals(store: Store, today: Selection, measured: Measured) -> list[Meal]:
+def _whole_meals(store: Store, today: Selection, hearing: Hearing) -> tuple[list[Meal], float]:
     """Midnight cuts no meal, and neither of the hours around it."""
-    meals = measured.figures.meals
-    if not any(
-        meal.cut or meal.before.outside_range_s or meal.after.outside_range_s for meal in meals
-    ):
-        return meals
-    wider = today.of_range(today.start_s - MEAL_MARGIN_S, today.end_s + MEAL_MARGIN_S)
-    around = measure(store, wider).figures.meals
-    dated = [meal for meal in around if today.start_s <= meal.start_s < today.end_s]
-    return dated + [meal for meal in meals if meal.start.time is None]
 
+    def meals_from(start_s: float, end_s: float) -> list[Meal]:
+        around = today.of_range(start_s, end_s)
+        dated = [each for each in around.excerpts if each.dated]
+        return find_meals(Hearing(store, replace(around, excerpts=dated), counted=True))
 
-def _nothing() -> Row:
-    return {"wear_h": 0.0, "usable_h": 0.0}
+    meals, neck, end_s = find_meals(hearing), hearing.by_task.get("swallow"), today.end_s
+    if not any(meal.before.outside_range_s or meal.after.outside_range_s for meal in meals):
+        if neck is None or not len(neck.during(end_s - RUN_PAUSE_S, end_s)):
+            return meals, 0
+        # The day's last swallows may be the first of a meal.
+        if not meals_from(end_s - _RUN_MARGIN_S, end_s + _RUN_MARGIN_S):
+            return meals, _RUN_MARGIN_S
+    around = meals_from(today.start_s - MEAL_MARGIN_S, end_s + MEAL_MARGIN_S)
+    dated = [meal for meal in around if today.start_s <= meal.start_s < end_s]
+    return dated + [meal for meal in meals if meal.start.time is None], MEAL_MARGIN_S
 
 
 def _period_row(
-    measured: Measured, meals: Sequence[Meal], parts: Parts, excerpts: Sequence[Excerpt]
+    hearing: Hearing, meals: Sequence[Meal], parts: Parts, excerpts: Sequence[Excerpt]
 ) -> Row:
-    hearing = measured.hearing
     figures = period(hearing, np.sort([meal.start_s for meal in meals]), parts, judged=False)
     row: Row = {"wear_h": _hours(figures.wear_s), "usable_h": _hours(figures.usable_s)}
     row["meals"] = figures.meals if figures.wear_s else None
@@ -83,7 +93,7 @@ def _period_row(
             row[f"{task}_rate_events"] = rate.rate_events
             row[f"{task}_rate_h"] = _hours(rate.rate_s)
     if "bowel_events" in row:
-        row |= _bowel_sites(measured, parts)
+        row |= _bowel_sites(hearing, parts)
     if figures.heart and "heart_events" in row:
         row["heart_clear_clips"] = figures.heart.clear_clips
         row["heart_median_bpm"] = figures.heart.median_bpm
@@ -91,16 +101,18 @@ def _period_row(
     return row | _models(excerpts)
 
 
-def _bowel_sites(measured: Measured, parts: Parts) -> Row:
+def _bowel_sites(hearing: Hearing, parts: Parts) -> Row:
     row: Row = defaultdict(int)
     sound_s = listened_s = 0.0
-    for microphone, track in measured.hearing.by_microphone["bowel"].items():
+    for microphone, track in hearing.by_microphone["bowel"].items():
         if usable_s := float(track.usable.between(parts).sum()):
             events, site = track.during(*parts[0]), microphone.site or f"ch{microphone.channel}"
             row[f"bowel_events_at_{site}"] += len(events)
             row[f"bowel_usable_h_at_{site}"] += _hours(usable_s)
             sound_s, listened_s = sound_s + events["duration_s"].sum(), listened_s + usable_s
-    row["bowel_sites"] = sum(site.in_overall_rate for site in measured.figures.sites)
+    row["bowel_sites"] = len(hearing.by_microphone["bowel"]) - len(
+        hearing.left_out_of_rate("bowel")
+    )
     row["bowel_time_share"] = float(sound_s / listened_s)
     return row
 
@@ -140,7 +152,8 @@ def _models(excerpts: Sequence[Excerpt]) -> Row:
         for model_id, model in each.stored.run.models.items():
             names[f"{model.task}_model"].add(model_id)
             names[f"{model.task}_trained_on"].add(trained_on(model))
-    return {column: "+".join(sorted(values)) for column, values in names.items()}
+    emulated = any(each.stored.run.emulated for each in excerpts) if excerpts else None
+    return {"emulated": emulated} | {name: "+".join(sorted(ids)) for name, ids in names.items()}
 
 
 def _hours(seconds: float) -> float:

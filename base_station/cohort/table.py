@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import polars
 
 from base_station.cohort.comparison import SITE_EVENTS, compare
-from base_station.cohort.days import Summary, keep, recorded_days, summarise
+from base_station.cohort.days import (
+    Summary,
+    has_summaries,
+    keep,
+    options_key,
+    recorded_days,
+    summarise,
+)
 from base_station.cohort.dictionary import Column, columns_of
 from base_station.cohort.groups import read_groups
 from base_station.export.cells import quoted, text_cell
@@ -38,6 +45,7 @@ _TYPES = {
 }
 _NO_GROUP = "no group"
 _NAMES_SHOWN = 10
+_RECORDS_WORTH_SPREADING = 5_000_000  # A process takes about a second to start.
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # like `map`
 
@@ -45,7 +53,8 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # like 
 class _Wearer(NamedTuple):
     summaries: list[Summary]
     models: dict[str, ModelSummary]
-    dateless_runs: int  # that no day can hold for sure
+    dateless_runs: int
+    emulated: bool
 
 
 @dataclass
@@ -88,6 +97,7 @@ def write_cohort(
     by: str = "day",
     groups_file: Path | None = None,
     spread: Spread | None = None,
+    spread_little_work: bool = True,
 ) -> list[Path]:
     """Return the files written. `spread` measures the wearers in other processes."""
     if (kind := _KINDS.get(out.suffix.lower())) is None:
@@ -105,6 +115,8 @@ def write_cohort(
     with Sources(paths) as sources:
         wearers = sources.choose_all(wanted.wearer)
         groups = read_groups(groups_file, wearers) if groups_file else {}
+        if not spread_little_work and _unmeasured(sources, wanted, by) < _RECORDS_WORTH_SPREADING:
+            spread = None
         cohort = _Cohort(wanted, groups, _gather(sources, wearers, wanted, by == "hour", spread))
     notes = list(_notes(cohort, wearers))
     if kind is HTML:
@@ -114,6 +126,18 @@ def write_cohort(
     for note in [*notes, *dict.fromkeys(map(model_caveat, cohort.models.values()))]:
         say(note)
     return list(files)
+
+
+def _unmeasured(sources: Sources, wanted: Wanted, by: str) -> int:
+    """The records of the wearers who have not been measured with these options."""
+    options = options_key(asked_range(wanted)[0], wanted.min_prominence_db, by == "hour")
+    query = "SELECT wearer, sum(records) FROM runs WHERE wearer NOT NULL GROUP BY wearer"
+    return sum(
+        records
+        for store in sources.stores
+        for wearer, records in store.db.execute(query).fetchall()
+        if not has_summaries(store, wearer, options)
+    )
 
 
 def _gather(
@@ -154,7 +178,7 @@ def _measure(sources: Sources, wanted: Wanted, hourly: bool) -> _Wearer:
         try:
             selection = select(store, wanted)
         except NothingInRange:
-            return _Wearer([], {}, 0)
+            return _Wearer([], {}, 0, emulated=False)
         summaries = summarise(store, selection, recorded_days(selection), hourly=hourly)
     # A meal at the range's edge reaches into the runs beyond it.
     models = {name: model for each in selection.all_runs for name, model in each.run.models.items()}
@@ -168,7 +192,8 @@ def _measure(sources: Sources, wanted: Wanted, hourly: bool) -> _Wearer:
         for name in row[column].split("+")
     }
     dateless = sum(not each.dated for each in selection.excerpts)
-    return _Wearer(summaries, {name: models[name] for name in sorted(named)}, dateless)
+    emulated = any(each.stored.run.emulated for each in selection.excerpts)
+    return _Wearer(summaries, {name: models[name] for name in sorted(named)}, dateless, emulated)
 
 
 def _notes(cohort: _Cohort, wearers: list[str]) -> Iterator[str]:
@@ -183,6 +208,8 @@ def _notes(cohort: _Cohort, wearers: list[str]) -> Iterator[str]:
         yield f"In no group: {listed(alone)}."
     if dateless := [name for name, each in cohort.wearers.items() if each.dateless_runs]:
         yield f"Runs without a date count only in a day that surely holds them: {listed(dateless)}."
+    if emulated := [name for name, each in cohort.wearers.items() if each.emulated]:
+        yield f"A recording stood in for the microphones of: {listed(emulated)}."
     tasks = [model.task for model in cohort.models.values()]
     for task in sorted({task for task in tasks if tasks.count(task) > 1}):
         yield f"There are {tasks.count(task)} {task} models, whose figures must not be pooled."

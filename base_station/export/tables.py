@@ -135,7 +135,7 @@ def _for_polars(column: Any) -> "polars.Series | polars.Expr":
     if isinstance(column, Concatenated):
         return polars.concat_str(map(_for_polars, column.parts))
     if isinstance(column, Coded):
-        return polars.Series(column.values).gather(column.codes)
+        return polars.lit(polars.Series(column.values)).gather(column.codes.astype(np.uint32))
     if isinstance(column, np.ma.MaskedArray):
         return polars.when(polars.Series(~column.mask)).then(polars.Series(column.data))
     if isinstance(column, np.ndarray):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,10 @@ from base_station.store.columns import Coded, Integers
 from edge_runtime.i2s import RATE_HZ
 
 _MINUTE_SAMPLES = 60 * RATE_HZ
-_SECONDS = [f"{second:02}." for second in range(60)]
-_MILLISECONDS = [f"{ms:03}" for ms in range(1000)]
 
 
 class WallClock:
-    """Within a minute, a run's time is a line and a zone's offset is fixed."""
+    """Within a minute a run's time is a line. Zones change and differ by quarters of an hour."""
 
     def __init__(self, utc_s: Callable[[Any], Any], zone: tzinfo) -> None:
         self._utc_s, self._zone = utc_s, zone
@@ -44,11 +42,13 @@ class WallClock:
 
     def iso_parts(self, samples: Integers) -> tuple[Coded, ...]:
         """The texts which, put end to end, give `iso` of each sample."""
-        minutes, ms = np.divmod(self.all_utc_ms(samples), 60_000)
-        distinct, codes = np.unique(minutes, return_inverse=True)
-        before, after = zip(*map(self._text_of, distinct.tolist()), strict=True)
-        seconds = Coded(_SECONDS, ms // 1000), Coded(_MILLISECONDS, ms % 1000)
-        return Coded(before, codes), *seconds, Coded(after, codes)
+        quarters, ms = np.divmod(self.all_utc_ms(samples), 15 * 60_000)
+        distinct, codes = np.unique(quarters, return_inverse=True)
+        before, after = zip(*map(self._text_of, (15 * distinct).tolist()), strict=True)
+        hours = [text[:-3] for text in before]
+        seconds = 60 * np.array([int(text[-3:-1]) for text in before])[codes] + ms // 1000
+        within_hour = Coded(_minutes_and_seconds(), seconds), Coded(_milliseconds(), ms % 1000)
+        return Coded(hours, codes), *within_hour, Coded(after, codes)
 
     def _line_of(self, run_minute: int) -> tuple[float, float]:
         edges = np.array([run_minute, run_minute + 1]) * _MINUTE_SAMPLES
@@ -58,3 +58,13 @@ class WallClock:
     def _text_of(self, utc_minute: int) -> tuple[str, str]:
         text = datetime.fromtimestamp(60 * utc_minute, self._zone).isoformat()
         return text[:17], text[19:]
+
+
+@cache
+def _minutes_and_seconds() -> list[str]:
+    return [f"{second // 60:02}:{second % 60:02}." for second in range(3600)]
+
+
+@cache
+def _milliseconds() -> list[str]:
+    return [f"{ms:03}" for ms in range(1000)]

@@ -6,7 +6,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from base_station.store.carrying import pieces, take
 from base_station.store.reading import reading
 from base_station.store.selection import choose_wearer
 from base_station.store.store import STORE_NAME, Store
@@ -57,6 +56,8 @@ class Sources:
         if store := self.only_store_of(wearer):
             yield store
             return
+        from base_station.store.carrying import pieces, take
+
         with TemporaryDirectory() as folder, Store(Path(folder) / STORE_NAME) as merged:
             merged.db.execute("PRAGMA synchronous = OFF")
             for holder in self._holders[wearer]:

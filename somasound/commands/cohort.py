@@ -1,5 +1,6 @@
 """`somasound cohort`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from somasound.commands import MinProminence, app
 from somasound.commands.reading_options import Since, Sources, Until, Zone, source_paths
 from somasound.commands.station_options import Station
-from somasound.commands.workers import JobsOption, SchedulerOption
+from somasound.commands.workers import SchedulerOption
 
 
 @app.command()
@@ -28,7 +29,16 @@ def cohort(
     until: Until = None,
     zone: Zone = None,
     min_prominence: MinProminence = None,
-    jobs: JobsOption = 1,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs",
+            "-j",
+            min=1,
+            metavar="N",
+            help="Processes to work in. [default: up to 4, if there is much to do]",
+        ),
+    ] = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write a table of all wearers, or a page that compares their groups."""
@@ -37,7 +47,14 @@ def cohort(
     from edge_runtime.progress import say
     from toolchain.jobs import Workers
 
-    spread = Workers(jobs, scheduler).map if jobs > 1 or scheduler else None
-    wanted = Wanted(None, since, until, zone, min_prominence)
-    written = write_cohort(source_paths(sources, station), out, wanted, by.lower(), groups, spread)
+    workers = Workers(jobs or min(os.cpu_count() or 1, 4), scheduler)
+    written = write_cohort(
+        source_paths(sources, station),
+        out,
+        Wanted(None, since, until, zone, min_prominence),
+        by.lower(),
+        groups,
+        spread=workers.map if workers.jobs > 1 or scheduler else None,
+        spread_little_work=bool(jobs or scheduler),
+    )
     say(f"wrote {' and '.join(map(str, written))}")

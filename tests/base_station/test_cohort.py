@@ -108,6 +108,12 @@ def test_hours_add_up_and_midnight_cuts_no_meal(homes, tmp_path):
     assert row["bowel_per_hour_after"] == approx(meal.after.per_hour)
 
 
+def test_a_meal_that_begins_just_before_midnight_counts_once(tmp_path):
+    wear(tmp_path, "ann", hours=3.5, meals_s=[3 * HOUR - 20], per_hour=10)
+    assert table([tmp_path], tmp_path / "days.parquet")["meals"].to_list() == [1, 0]
+    assert table([tmp_path], tmp_path / "meals.parquet", "meal")["swallows"].to_list() == [60]
+
+
 def test_a_day_on_which_the_clocks_change_has_its_own_number_of_hours(tmp_path):
     wear(tmp_path, "ann", day=19, hours=0.1)
     hours = table([tmp_path], tmp_path / "h.parquet", "hour", Wanted(zone="Europe/Berlin"))
@@ -133,7 +139,7 @@ def test_only_days_that_changed_are_measured_again(tmp_path, monkeypatch):
     with Store(tmp_path / STORE_NAME) as store:
         store.db.execute("UPDATE anchors SET utc_ns = utc_ns - 60e9 WHERE boot_id = 'ann-1'")
     again()
-    assert measured == [10, 11]
+    assert measured == [10]
     again(IN_UTC._replace(min_prominence_db=20))
     assert measured == [10, 11, 12, 13]
 

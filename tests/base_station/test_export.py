@@ -194,6 +194,15 @@ def varied_station(tmp_path):
     return make
 
 
+@pytest.mark.parametrize("zone", ["Australia/Lord_Howe", "Asia/Kathmandu", "America/St_Johns"])
+def test_the_times_of_many_samples_are_those_of_each(zone):
+    clock = WallClock(lambda samples: 1_772_000_000.3 + samples / 48_000.7, ZoneInfo(zone))
+    samples = np.arange(0, 60 * 86_400 * RATE, 123_456_789)
+    assert tables.Concatenated(clock.iso_parts(samples)).tolist() == [
+        *map(clock.iso, samples.tolist())
+    ]
+
+
 def test_columns_hold_exactly_what_was_stored(varied_station):
     with Store(varied_station() / "store.db") as store:
         (excerpt,) = select(store, IN_BERLIN).excerpts
