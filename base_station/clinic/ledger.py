@@ -12,6 +12,7 @@ LEDGER_NAME = "ledger.db"
 _SCHEMA = Schema(
     "delivery ledger",
     application_id=int.from_bytes(b"SOMD"),
+    file_name=LEDGER_NAME,
     mend="delete it, and everything is delivered again",
     migrations=[
         [
