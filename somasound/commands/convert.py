@@ -28,7 +28,7 @@ SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds all that 
 
 @app.command()
 def convert(
-    model: Annotated[Path, typer.Argument(help="A .keras or .onnx spotter.")],
+    model: Annotated[Path, typer.Argument(help="A .keras, .onnx or .tflite model.")],
     out: Annotated[Path, typer.Option(help="The bundle to write, or a .onnx file to export to.")],
     spec: SpecOption = None,
     calibration: Annotated[
@@ -43,7 +43,7 @@ def convert(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Convert a Keras or ONNX model to a verified int8 bundle."""
+    """Convert a Keras, ONNX or TFLite model to a verified int8 bundle."""
     from edge_runtime.errors import SomasoundError
     from edge_runtime.files import BUNDLE, HTML, check_output
     from edge_runtime.progress import say
@@ -100,9 +100,7 @@ def inspect(
 
 @app.command()
 def distill(
-    teacher: Annotated[
-        str, typer.Argument(help="A spotting bundle, or .keras or .onnx with --spec.")
-    ],
+    teacher: Annotated[str, typer.Argument(help="A spotting bundle, or a model file with --spec.")],
     audio: Annotated[list[Path], typer.Argument(help="Unlabelled recordings, or folders of them.")],
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     spec: SpecOption = None,
@@ -112,9 +110,11 @@ def distill(
     as_json: JsonFlag = False,
 ) -> None:
     """Teach a belt-sized model what a larger one hears."""
+    from edge_runtime.files import BUNDLE, check_output
     from toolchain.card_text import print_outcome
     from toolchain.spotter.distill import distill
     from toolchain.spotter.options import Options
 
+    check_output(out, BUNDLE)
     options = Options(steps=steps, fine_tune=fine_tune, seed=seed)
     print_outcome(distill(teacher, audio, out, options, spec), out, as_json)

@@ -12,7 +12,7 @@ from somasound.commands.workers import JobsOption, SchedulerOption
 @app.command()
 def replay(
     paths: Annotated[
-        list[str], Argument(metavar="PATH", help="WAV, AIFF, FLAC, Ogg or raw files, or folders.")
+        list[str], Argument(metavar="PATH", help="Recordings in any usual format, or folders.")
     ],
     task: Annotated[
         str | None,

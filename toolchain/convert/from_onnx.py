@@ -4,7 +4,7 @@ import contextlib
 import io
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,18 @@ import onnx
 import onnx2tf
 import onnxruntime
 from google.protobuf.message import DecodeError
+from onnx import numpy_helper
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
-from edge_runtime.network import brief, without_native_messages
+from edge_runtime.network import Runner, brief, without_native_messages
+from toolchain.convert.graph import Graph
+from toolchain.convert.recurrent import Cell, as_loops
+from toolchain.convert.refusals import Layers, unsupported
 
 
-def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Callable[[Floats], Floats]]:
-    """The model as a float .tflite, and a function that runs the original.
+def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Runner, Layers]:
+    """The model as a float .tflite, a function that runs the original, and its nodes' names.
 
     An open first axis is taken as the batch, and another open axis as `frames` long.
     """
@@ -37,7 +41,9 @@ def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Callable[[Floats], Fl
         options.optimized_model_filepath = f"{folder}/folded.onnx"
         try:
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-            tflite = _translate(onnx.load(options.optimized_model_filepath), name, folder)
+            folded = onnx.load(options.optimized_model_filepath)
+            gru_cells = _grus_as_lstms(folded)
+            tflite = _translate(folded, name, folder)
         except (ModuleNotFoundError, MemoryError):
             raise
         except ImportError as error:
@@ -45,12 +51,16 @@ def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Callable[[Floats], Fl
                 f"onnx2tf cannot start ({brief(error)}); run: apt install libgl1 libglib2.0-0"
             ) from error
         except (Exception, SystemExit) as error:  # Neither library has an error type of its own.
-            raise SomasoundError(_failure(model, error)) from error
+            raise _failure(model, error) from error
+    if gru_cells:
+        graph = Graph(tflite)
+        as_loops(graph, gru_cells)
+        tflite = graph.to_bytes()
 
     def run(features: Floats) -> Floats:
         return np.asarray(session.run(None, {name: features.reshape(shape)})[0])
 
-    return tflite, run
+    return tflite, run, _layers_of(model)
 
 
 def _fix_input(model: onnx.ModelProto, frames: int) -> tuple[str, Sequence[int]]:
@@ -82,9 +92,67 @@ def _translate(model: onnx.ModelProto, input_name: str, folder: str) -> bytes:
     return next(Path(folder).glob("*_float32.tflite")).read_bytes()
 
 
-def _failure(model: onnx.ModelProto, error: BaseException) -> str:
+def _grus_as_lstms(model: onnx.ModelProto) -> dict[bytes, Cell]:
+    """Pack each GRU's weights into an LSTM node, for `as_loops` to unpack.
+
+    onnx2tf writes out every step of a GRU, which takes minutes, but keeps an LSTM as one operator.
+    """
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    cells = {}
+    for node in model.graph.node:
+        if node.op_type != "GRU" or not all(name in weights for name in node.input[1:4] if name):
+            continue
+        given = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        if not {*given.get("activations", ())} <= {b"Sigmoid", b"Tanh"}:
+            continue
+        inputs = [*node.input, "", "", ""]
+        forward, recurrent = (numpy_helper.to_array(weights[name]) for name in inputs[1:3])
+        zeros = np.zeros((len(forward), 2 * forward.shape[1]), np.float32)
+        bias = numpy_helper.to_array(weights[inputs[3]]) if inputs[3] else zeros
+        forward_bias, recurrent_bias = np.split(bias, 2, axis=1)
+        packed = {
+            "W": _as_four_gates(forward, recurrent=False),
+            "R": _as_four_gates(recurrent, recurrent=True),
+            "B": np.hstack(
+                [
+                    _as_four_gates(forward_bias, recurrent=False),
+                    _as_four_gates(recurrent_bias, recurrent=True),
+                ]
+            ),
+        }
+        names = {role: f"{next(filter(None, node.output))}_{role}" for role in packed}
+        model.graph.initializer.extend(numpy_helper.from_array(packed[r], names[r]) for r in packed)
+        # LiteRT starts from zeros. If the model does not, the check against it will tell.
+        node.op_type, node.input[:] = "LSTM", [inputs[0], *names.values()]
+        kept = [each for each in node.attribute if each.name in ("direction", "hidden_size")]
+        del node.attribute[:]
+        node.attribute.extend(kept)
+        for update_gate in np.split(recurrent, 3, axis=1)[0]:
+            cells[update_gate.tobytes()] = (
+                "gru" if given.get("linear_before_reset") else "gru_reset_first"
+            )
+    return cells
+
+
+def _as_four_gates(gates: np.ndarray, *, recurrent: bool) -> np.ndarray:
+    """In ONNX's order for an LSTM: input, output, forget, cell."""
+    update, reset, new = np.split(gates, 3, axis=1)
+    nothing = np.zeros_like(new)
+    parts = (update, new, reset, nothing) if recurrent else (update, nothing, reset, new)
+    return np.concatenate(parts, axis=1)
+
+
+def _layers_of(model: onnx.ModelProto) -> Layers:
+    return {
+        name: f"{node.name or node.output[0]!r} ({node.op_type})"
+        for node in model.graph.node
+        for name in filter(None, (node.name, *node.output))
+    }
+
+
+def _failure(model: onnx.ModelProto, error: BaseException) -> SomasoundError:
     words = set(re.findall(r"\w+", str(error)))
-    named = sorted({node.op_type for node in model.graph.node} & words)
-    if named:
-        return f"unsupported operator {', '.join(named)}; replace it ({brief(error)})"
-    return f"onnx2tf cannot translate the model ({brief(error)})"
+    for node in model.graph.node:
+        if node.op_type in words:
+            return unsupported(node.op_type, node.name or node.output[0]).naming(_layers_of(model))
+    return SomasoundError(f"onnx2tf cannot translate the model ({brief(error)})")

@@ -12,6 +12,7 @@ from edge_runtime.network import Network, Runner
 from toolchain.convert.graph import Graph
 from toolchain.convert.quantize import quantize
 from toolchain.convert.ranges import candidates, observe
+from toolchain.convert.refusals import Layers
 from toolchain.convert.simplify import simplify
 
 Item = TypeVar("Item")
@@ -24,17 +25,21 @@ _CALIBRATION_MACS, _MIN_CALIBRATION_INPUTS = 10**11, 16
 class FloatModel:
     """A float .tflite, and the model that it was translated from."""
 
-    def __init__(self, tflite: bytes, original: Runner | None = None) -> None:
+    def __init__(
+        self, tflite: bytes, original: Runner | None = None, layers: Layers | None = None
+    ) -> None:
         Network(tflite)  # Says what is wrong with a file that cannot be edited.
         self.tflite = simplify(tflite)
         self.network = Network(self.tflite)
-        self.original = original or Network(tflite)
+        # A fresh one for each run, since LiteRT's own recurrent layers remember the last.
+        self.original = original or (lambda features: Network(tflite)(features))
+        self.layers = layers or {}
 
 
 @dataclass(frozen=True)
 class Conversion:
     tflite: bytes
-    float_tflite: bytes
+    float_tflite: bytes | None  # None if the network came in integers
     example: Floats  # a held-out input
     figures: dict[str, float]  # for the card
     provenance: dict[str, Any]
@@ -73,11 +78,11 @@ def convert(
     for ranges, bits, tflite in _attempts(exact, calibration, allow_16_bit):
         tried[f"int{bits}, {ranges}"] = reached = score(Network(tflite))
         conversion = Conversion(
-            tflite,
-            exact.tflite,
-            np.asarray(held_out[0], np.float32),
-            {f"{measure}, float": float_score, f"{measure}, int{bits}": reached},
-            {
+            tflite=tflite,
+            float_tflite=exact.tflite,
+            example=np.asarray(held_out[0], np.float32),
+            figures={f"{measure}, float": float_score, f"{measure}, int{bits}": reached},
+            provenance={
                 "activation_bits": bits,
                 "ranges": ranges,
                 "tried": tried,
@@ -100,7 +105,8 @@ def rehearse(model: Any) -> bytes:
     """Convert and run on noise, to learn early whether a network can be converted at all."""
     float_tflite = as_float(model).tflite
     graph = Graph(float_tflite)
-    tflite = quantize(float_tflite, dict.fromkeys(map(graph.name, graph.activations), (-4.0, 4.0)))
+    names = (part.name(tensor) for part in graph.parts() for tensor in part.activations)
+    tflite = quantize(float_tflite, dict.fromkeys(names, (-4.0, 4.0)))
     Network(tflite)(np.random.default_rng(0).standard_normal(graph.shape(graph.input), np.float32))
     return tflite
 

@@ -19,6 +19,15 @@ _LAYER_COLUMNS = ("layer", "operator", "shape", "MACs", "error, %", "added, %")
 
 def measure(conversion: Conversion) -> dict[str, Any]:
     """The report as JSON. Layers and times are measured on one held-out input."""
+    if conversion.float_tflite is None:
+        graph = Graph(conversion.tflite)
+        return {
+            "figures": conversion.figures,
+            **conversion.provenance,
+            "bytes": len(conversion.tflite),
+            "macs": sum(map(graph.macs, graph.operators)),
+            "latency_ms": _latency_ms(conversion.tflite, conversion.example),
+        }
     layers = _layers(conversion)
     return {
         "figures": conversion.figures,
@@ -34,6 +43,14 @@ def measure(conversion: Conversion) -> dict[str, Any]:
 
 
 def summary(report: dict[str, Any]) -> list[Block]:
+    if "layers" not in report:
+        rows = [
+            *report["figures"].items(),
+            ["size, kB", report["bytes"] // 1000],
+            ["million MACs a window", report["macs"] / 1e6],
+            ["CPU ms a window, here", report["latency_ms"]],
+        ]
+        return [Table("Taken as it is, in integers", ["", "value"], rows)]
     costs = [
         ["size, kB", report["float_bytes"] // 1000, report["bytes"] // 1000],
         ["million MACs a window", *[report["macs"] / 1e6] * 2],
@@ -50,6 +67,8 @@ def summary(report: dict[str, Any]) -> list[Block]:
 
 
 def details(report: dict[str, Any]) -> list[Block]:
+    if "layers" not in report:
+        return summary(report)
     axes = new_axes("layer, in running order", "error, %")
     axes.plot([layer["error_percent"] for layer in report["layers"]])
     return [
@@ -66,32 +85,36 @@ def _layer_table(caption: str, layers: list[dict[str, Any]]) -> Table:
 
 
 def _layers(conversion: Conversion) -> list[dict[str, Any]]:
+    assert conversion.float_tflite is not None
     exact, integer = Graph(conversion.float_tflite), Graph(conversion.tflite)
     twins = {integer.name(tensor): tensor for tensor in integer.activations}
-    tensors = list(filter(exact.is_float, exact.activations))
-    wanted = Probe(conversion.float_tflite).run(conversion.example, tensors)
-    reached = Probe(conversion.tflite).run(
-        Network(conversion.tflite).quantize(conversion.example),
-        [twins[exact.name(tensor)] for tensor in tensors],
-    )
+    tensors = list(filter(exact.is_float, exact.computed))
+    wanted = Probe(conversion.float_tflite).run(conversion.example)
+    reached = Probe(conversion.tflite).run(Network(conversion.tflite).quantize(conversion.example))
     errors: dict[int, float] = {}
-    for (tensor, values), (twin, steps) in zip(wanted, reached, strict=True):
-        values = values.clip(*useful_range(exact, tensor))  # What is cut on purpose is no error.
+    for tensor in tensors:
+        # What is cut on purpose is no error.
+        values, twin = wanted[tensor].clip(*useful_range(exact, tensor)), twins[exact.name(tensor)]
+        steps = reached[twin]
         grid = integer.tensors[twin].quantization
         gap = (steps.astype(np.float32) - int(grid.zeroPoint[0])) * grid.scale[0] - values
         errors[tensor] = float(100 * np.linalg.norm(gap) / (np.linalg.norm(values) + 1e-12))
-    return [
-        {
-            "name": re.sub(r"(?<= )(.+)(.{40})$", r"...\2", exact.name(op.output)),
-            "operator": op.kind,
-            "shape": "x".join(map(str, exact.shape(op.output))),
-            "macs": exact.macs(op),
-            "error_percent": errors[op.output],
-            "added_percent": errors[op.output] - max(errors.get(each, 0) for each in op.inputs),
-        }
-        for op in exact.operators
-        if op.output in errors
-    ]
+    layers = []
+    for operator in exact.operators:
+        if (output := next(filter(errors.__contains__, operator.outputs), None)) is None:
+            continue
+        inherited = max(errors.get(each, 0) for each in operator.inputs)
+        layers.append(
+            {
+                "name": re.sub(r"(?<= )(.+)(.{40})$", r"...\2", exact.name(output)),
+                "operator": operator.kind,
+                "shape": "x".join(map(str, exact.shape(output))),
+                "macs": exact.macs(operator),
+                "error_percent": errors[output],
+                "added_percent": errors[output] - inherited,
+            }
+        )
+    return layers
 
 
 def _latency_ms(tflite: bytes, example: Floats) -> float:

@@ -23,7 +23,7 @@ MAX_F1_LOSS = 0.01  # against labels
 MIN_F1_AGAINST_FLOAT = 0.95
 CALIBRATION_WINDOWS = 48
 _MIN_EVENT_FRAMES = 100  # With fewer, a frame or two would pass or fail a model.
-_SLOW_16_BIT = "Its activations are 16-bit, as int8 lost too much. That runs many times slower."
+_SLOW_16_BIT = "Its activations are 16-bit, which runs many times slower than int8."
 
 
 class SpotterGate:

@@ -34,6 +34,8 @@ class SpotterSpec(BaseModel):
     window_frames: int = Field(ge=1, le=10_000)  # frames of sound in a window
     input_frames: int = Field(le=10_000)  # the network's length; zeros fill what is left
     margin_frames: int = Field(default=32, ge=0)  # at each inner edge, context only
+    # For a network that answers less often than once a frame: 1 if it classifies the whole window.
+    output_frames: int | None = Field(default=None, ge=1)
     input_order: Literal["frames_bands", "bands_frames"] = "frames_bands"
     output_order: Literal["frames_classes", "classes_frames"] = "frames_classes"
     event_class: int = Field(default=0, ge=0)  # the output that is the event's probability
@@ -48,8 +50,10 @@ class SpotterSpec(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not 4 * self.margin_frames <= self.window_frames <= self.input_frames:
-            raise ValueError("4 * margin_frames <= window_frames <= input_frames must hold")
+        if not 2 * self.margin_frames < self.window_frames <= self.input_frames:
+            raise ValueError("2 * margin_frames < window_frames <= input_frames must hold")
+        if self.output_frames and self.output_frames > self.input_frames:
+            raise ValueError("output_frames may not exceed input_frames")
         return self
 
     @property
@@ -97,9 +101,14 @@ class SpotterSpec(BaseModel):
 
     def frame_scores(self, output: Floats) -> Floats:
         """The event's probability in each input frame, from one run's output."""
+        answers = self.output_frames or self.input_frames
         if self.output_order == "classes_frames":
-            return output.reshape(-1, self.input_frames)[self.event_class]
-        return output.reshape(self.input_frames, -1)[:, self.event_class]
+            scores = output.reshape(-1, answers)[self.event_class]
+        else:
+            scores = output.reshape(answers, -1)[:, self.event_class]
+        if answers == self.input_frames:
+            return scores
+        return scores[np.arange(self.input_frames) * answers // self.input_frames]
 
     def check_shapes(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> None:
         expected = [self.input_frames, self.input_columns]
@@ -111,10 +120,13 @@ class SpotterSpec(BaseModel):
                 f" {expected} ({self.input_order}); correct bands, input_frames or input_order"
             )
         sizes = [size for size in output_shape if size != 1] or [1]
+        answers = self.output_frames or self.input_frames
+        if answers == 1:
+            sizes = [1, *sizes] if self.output_order == "frames_classes" else [*sizes, 1]
         frames = sizes[-1 if self.output_order == "classes_frames" else 0]
-        if frames != self.input_frames or self.event_class >= math.prod(sizes) // frames:
+        if frames != answers or self.event_class >= math.prod(sizes) // frames:
             raise SomasoundError(
                 f"the network's output shape is {list(output_shape)}, but the spec wants class"
-                f" {self.event_class} for {self.input_frames} frames ({self.output_order});"
-                " correct event_class or output_order"
+                f" {self.event_class} for {answers} frame(s) ({self.output_order});"
+                " correct event_class, output_order or output_frames"
             )

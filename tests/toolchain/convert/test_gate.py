@@ -65,8 +65,9 @@ def test_a_keras_model_survives_the_way_through_onnx(tmp_path):
 
 
 def test_an_operator_that_would_stay_in_float_is_named():
-    with pytest.raises(SomasoundError, match="unsupported operator EXP"):
-        rehearse(chain((4,), layers.Dense(4, activation="exponential")))
+    with pytest.raises(SomasoundError, match="unsupported operator SIN"):
+        features = keras.Input((4,))
+        rehearse(keras.Model(features, keras.ops.sin(features)))
 
 
 def test_an_operator_that_litert_lacks_is_named():
@@ -128,6 +129,6 @@ def test_broken_weights_are_named():
 
 
 def test_a_keras_file_cannot_bring_code(tmp_path):
-    chain((4,), layers.Lambda(lambda x: x)).save(tmp_path / "code.keras")
-    with pytest.raises(SomasoundError, match="built-in layers"):
+    chain((4,), layers.Lambda(lambda x: x, name="mine")).save(tmp_path / "code.keras")
+    with pytest.raises(SomasoundError, match=r"'mine' \(Lambda\) .* export the model as .tflite"):
         load_keras(tmp_path / "code.keras")

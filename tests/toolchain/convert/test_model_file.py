@@ -113,11 +113,11 @@ def test_the_gate_scores_what_the_runtime_emits(job):
 def test_a_failed_run_leaves_the_old_bundle_alone(job, somasound):
     write_onnx("model.onnx", last="Sin")
     Path("out").mkdir()
-    Path("out/m.soma").write_bytes(b"old")
+    old = loudness_bundle(Path("out/m.soma")).read_bytes()
     options = "--spec spec.toml --calibration calibration --out out/m.soma"
     result = somasound("convert", "model.onnx", *options.split(), check=False)
-    assert result.returncode and "unsupported operator SIN" in result.stderr
-    assert [path.read_bytes() for path in Path("out").iterdir()] == [b"old"]
+    assert result.returncode and "layer 'y' (Sin) has the unsupported operator" in result.stderr
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [old]
 
 
 @pytest.mark.parametrize(
