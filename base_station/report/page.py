@@ -166,8 +166,9 @@ def _styles_in(lanes: Iterable[Lane]) -> set[str]:
 
 
 def _path(name: str) -> Markup:
-    """A long path breaks after a slash or an underscore, before it breaks anywhere."""
-    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=[/\\_])", name)))
+    """A long path breaks after a slash, and within a name only if that is wider than the page."""
+    parts = (Markup("<span>{}</span>").format(part) for part in re.findall(r"[^/]*/|[^/]+", name))
+    return Markup("<bdi>{}</bdi>").format(Markup("").join(parts))
 
 
 def _listed(words: Iterable[str]) -> str:
