@@ -130,7 +130,7 @@ def crackle(rng: Generator, samples: int, rate_hz: int, real: Floats | None = No
     top_hz = log_uniform(rng, 350, 1100) if rng.random() < 0.9 else 1800
     return filtered(
         audio,
-        butterworth("highpass", log_uniform(rng, 50, 300), rate_hz, rng.choice([1, 2])),
+        butterworth("highpass", log_uniform(rng, 20, 300), rate_hz, rng.choice([1, 2])),
         butterworth("lowpass", top_hz, rate_hz, rng.choice([4, 6, 8])),
     )
 

@@ -26,7 +26,6 @@ from toolchain.simulate.shapes import (
 
 MERGE_GAP_S = 0.1
 _CLEAR_DB = 10  # A sound that stands less than this over all else in its band is tentative.
-_SWARM_FAINT_DB, _SWARM_CLEAR_DB = 14, 19  # Among many faint bursts, only the louder count.
 _FRAME_S = 0.02
 _CLIP_KINDS: tuple[Kind, ...] = ("noise", "noise", "noise", "airway", "airway", "speech")
 _AUDIBLE_HZ = (120, 2100)
@@ -132,9 +131,8 @@ class Stage:
         contrast = (scale**2 * power / np.maximum(self._background, 1.5 * self._floor)).max(axis=1)
         self.audio += sound * np.float32(scale)
         hop_s = _FRAME_S / 2
-        for least_db, tentative in (_SWARM_FAINT_DB, True), (_SWARM_CLEAR_DB, False):
-            for span in from_frames(contrast >= gain(least_db) ** 2, hop_s) + hop_s / 2:
-                self.label(Label(*span.tolist(), kind, tentative))
+        for span in from_frames(contrast >= gain(_CLEAR_DB) ** 2, hop_s) + hop_s / 2:
+            self.label(Label(*span.tolist(), kind))
 
     def add(self, kind: str, sound: Sound, onset_s: float) -> Label | None:
         """Add `sound` at the level it has."""

@@ -10,7 +10,7 @@ from toolchain.card import interference_credits
 from toolchain.simulate.dataset import CREDIT
 from toolchain.simulate.interference import Interference, Kind
 from toolchain.spotter.options import Options, work_folder
-from toolchain.spotter.scenes import DrawScene, Simulator
+from toolchain.spotter.scenes import DrawScene, LoudEnough, Simulator
 from toolchain.tracks import read_tracks, unlabelled_entries
 
 _USES_OF_A_SCENE = 12
@@ -30,6 +30,7 @@ class TaskRecipe:
     event_rules: Mapping[str, float]  # the settings of `SpotterSpec` that are not to be tuned
     false_per_hour: Mapping[Kind, float]  # the budget on each kind of real interference
     steps: int
+    loud_enough: LoudEnough | None = None  # Labelled frames that fail it are background.
     real_events: bool = False  # Its scenes mix in real recordings of the sound to find.
 
 
@@ -57,8 +58,10 @@ def train_simulated(
         scenes = round(60 * minutes / (spec.window_frames * spec.spectrum.hop_s))
     scenes = min(scenes, _MAX_SCENE_VALUES // (2 * spec.window_frames * spec.spectrum.bands))
     cache = work_folder(out)
-    training = Simulator(task.draw_scene, kind, spec, seen).tracks(scenes, 2 * seed, cache)
-    held_out = Simulator(task.draw_scene, kind, spec, unseen).tracks(
+    training = Simulator(task.draw_scene, kind, spec, seen, task.loud_enough).tracks(
+        scenes, 2 * seed, cache
+    )
+    held_out = Simulator(task.draw_scene, kind, spec, unseen, task.loud_enough).tracks(
         min(scenes, _MAX_VALIDATION_SCENES), 2 * seed + 1, cache
     )
     eventless = {}

@@ -2,8 +2,11 @@
 
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 
 from edge_runtime.i2s import Floats
+from edge_runtime.signal.features import prominence_db
+from edge_runtime.signal.spectrum import SpectrumSpec
 from edge_runtime.tasks import BOWEL
 from toolchain.simulate import body
 from toolchain.simulate.interference import Interference, Kind
@@ -12,10 +15,24 @@ from toolchain.simulate.scene import Scene, bowel_scene, room_scene
 from toolchain.simulate.shapes import gain, log_uniform, rms
 from toolchain.spotter.simulated import TaskRecipe
 
+_LEAST_SUM_DB = 20
+
 
 def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     draws, shares = zip(*_SHARES.items(), strict=True)
     return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
+
+
+def loud_enough(over_floor: Floats, spectrum: SpectrumSpec) -> np.ndarray:
+    """A gut has bursts of every loudness, so where its events end is a choice.
+
+    This one is sharp, the network can see all that it rests on, and its sum over three frames
+    hardly depends on where they fall. So two recordings of one gut give the same events.
+    """
+    summed = ndimage.convolve1d(over_floor, np.ones(3), axis=0)
+    # The high bands are wide, so noise varies less in them and a fainter click is as clear.
+    bonus_db = np.interp(spectrum.band_edges_hz()[1:-1], [800, 1300], [0, 6])
+    return prominence_db((summed * 10 ** (bonus_db / 10)).astype(np.float32)) >= _LEAST_SUM_DB
 
 
 def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
@@ -65,12 +82,12 @@ def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
 
 
 _SHARES = {
-    _abdomen: 0.17,
+    _abdomen: 0.15,
     _busy_gut: 0.31,
-    _faint_clicks: 0.08,
+    _faint_clicks: 0.09,
     _disturbed: 0.05,
-    _heartbeat: 0.17,
-    room_scene: 0.22,
+    _heartbeat: 0.15,
+    room_scene: 0.25,
 }
 
 RECIPE = TaskRecipe(
@@ -87,4 +104,5 @@ RECIPE = TaskRecipe(
     # Under what the product allows, since half of that sound was trained on.
     false_per_hour={"speech": 5, "noise": 20, "airway": 30, "heart": 250},
     steps=6000,
+    loud_enough=loud_enough,
 )
