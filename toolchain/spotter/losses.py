@@ -7,7 +7,7 @@ from keras import ops
 from toolchain.spotter import TWIN_ROLL_FRAMES
 
 _EVENT_FRAMES = 16
-_DICE_WEIGHT, _AGREEMENT_WEIGHT = 0.15, 3.0
+_DICE_WEIGHT, _AGREEMENT_WEIGHT = 0.15, 5.0
 
 
 def event_loss(target: Any, probability: Any) -> Any:

@@ -86,7 +86,8 @@ class Simulator:
     def _track(self, row: np.void) -> Track:
         power, twin = row["powers"][:, : row["frames"]]
         target, hop_s = row["target"][: row["frames"]], self.spec.spectrum.hop_s
-        events, unscored = from_frames(target > 0.3, hop_s), from_frames(target < 0, hop_s)
+        events = merged(from_frames(target > 0.3, hop_s), self.spec.merge_gap_s)
+        unscored = from_frames(target < 0, hop_s)
         return Track(power, hop_s, events=events, unscored=unscored, target=target, twin=twin)
 
     def _example(self, rng: Generator) -> tuple[Floats, Floats]:

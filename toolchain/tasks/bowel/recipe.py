@@ -102,7 +102,7 @@ RECIPE = TaskRecipe(
     # Without the onset threshold, a quarter of the events start after their burst's peak.
     event_rules={"merge_gap_s": 0.1, "onset_threshold": 0.03},
     # Under what the product allows, since half of that sound was trained on.
-    false_per_hour={"speech": 5, "noise": 20, "airway": 30, "heart": 250},
+    false_per_hour={"speech": 5, "noise": 25, "airway": 60, "heart": 200},
     steps=6000,
     loud_enough=loud_enough,
 )
