@@ -229,8 +229,10 @@ class _Visit:
         home, deleted = self._home, set(self._clinic.registry.deleted_wearers)
         had = {known.wearer for known in self._known.values()}
         had |= {wearer for belt in self._status.belts for wearer in belt.wearers}
-        had |= {order.subject for order in home.orders if order.kind == "assign"}
-        told = {order.subject for order in home.orders if order.kind == "forget"}
+        ordered = {(order.kind, order.subject) for order in home.orders}
+        had |= {who for kind, who in ordered if kind == "assign" and ("forget", who) not in ordered}
+        # One who comes back, from a backup or on another belt, is ordered away again.
+        told = {order.subject for order in home.open_orders if order.kind == "forget"}
         for wearer in sorted(each for each in deleted - told if each in had):
             self._clinic.order(home, "forget", wearer)
         erased = {name: each for name, each in self._known.items() if each.wearer in deleted}

@@ -37,6 +37,8 @@ _NAME = re.compile(r"\w[\w-]{0,39}")
 
 def create(folder: Path, settings: StorageSettings) -> ClinicKey:
     _require_unused(folder)
+    _keep_out_of(settings, folder)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It must not fail once there is a key.
     with Storage(settings) as storage:
         if REGISTRY in storage.sizes():
             raise SomasoundError(
@@ -139,6 +141,7 @@ class Clinic(Records):
             raise SomasoundError(f"home name {name!r}: use up to 40 letters, digits, - and _")
         if any(home.name == name and not home.revoked for home in self.registry.homes):
             raise SomasoundError(f"{name} is enrolled already; choose another name, or revoke it")
+        _keep_out_of(self.key.storage, out)
         check_output(out, HomeKey.kind())
         if out.exists():
             raise SomasoundError(f"{out} exists and may be a home's only key; change --out")
@@ -215,6 +218,13 @@ def _require_unused(folder: Path) -> None:
     for name, role in (CLINIC_KEY, "a clinic"), (HOME_KEY, "a home"):
         if (folder / name).exists():
             raise SomasoundError(f"{folder} is {role} already; give another folder with --station")
+
+
+def _keep_out_of(storage: StorageSettings, private: Path) -> None:
+    if not storage.scheme and private.resolve().is_relative_to(storage.url):
+        raise SomasoundError(
+            f"{private} lies in the storage, where others can read its key; choose another place"
+        )
 
 
 def _install(folder: Path, key: ClinicKey) -> None:

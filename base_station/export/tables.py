@@ -16,7 +16,7 @@ import numpy as np
 
 from base_station.export.cells import seconds
 from base_station.export.run_records import RunRecords
-from base_station.store.columns import MISSING, Coded, EventColumns, Integers
+from base_station.store.columns import MISSING, Coded, EventColumns, Integers, Nullable
 
 if TYPE_CHECKING:
     import polars
@@ -35,7 +35,7 @@ class Concatenated(NamedTuple):
 
 class Table(NamedTuple):
     rows: int
-    columns: dict[str, Any]  # each an array, `Coded`, `Concatenated`, or one value for all rows
+    columns: dict[str, Any]  # each with a `tolist`, or one value for all rows
 
     def tuples(self) -> Iterator[tuple[Any, ...]]:
         columns = (
@@ -62,8 +62,8 @@ def event_fields(each: RunRecords, events: EventColumns) -> dict[str, Any]:
         "score": events.score,
         "level_dbfs": events.level_dbfs,
         "peak_hz": events.peak_hz,
-        "rate_bpm": _optional(events.rate_bpm),
-        "prominence_db": _optional(events.prominence_db),
+        "rate_bpm": Nullable(events.rate_bpm),
+        "prominence_db": Nullable(events.prominence_db),
         "also_heard_on": Coded(masks.tolist(), mask_codes),
     }
 
@@ -111,10 +111,6 @@ def write_json_lines(table: Table, stream: TextIO) -> None:
             stream.write(encode_json(dict(zip(table.columns, row, strict=True))) + "\n")
 
 
-def _optional(values: Integers) -> Any:
-    return np.ma.array(values, mask=values == MISSING)
-
-
 def _is_for_polars(table: Table) -> bool:
     return table.rows >= LARGE_ROWS and _has_polars()
 
@@ -136,8 +132,9 @@ def _for_polars(column: Any) -> "polars.Series | polars.Expr":
         return polars.concat_str(map(_for_polars, column.parts))
     if isinstance(column, Coded):
         return polars.lit(polars.Series(column.values)).gather(column.codes.astype(np.uint32))
-    if isinstance(column, np.ma.MaskedArray):
-        return polars.when(polars.Series(~column.mask)).then(polars.Series(column.data))
+    if isinstance(column, Nullable):
+        values = polars.lit(polars.Series(column.values))
+        return polars.when(values != MISSING).then(values)
     if isinstance(column, np.ndarray):
         return polars.Series(column)
     return polars.lit(column)

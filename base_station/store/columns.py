@@ -5,15 +5,17 @@ as one Unicode character and joins them all into one text, which NumPy reads as 
 """
 
 import sqlite3
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from base_station.store.selection import Excerpt
 from edge_runtime.log.records import USABLE, Coverage, Event, Mark
 from edge_runtime.spans import joined
+
+if TYPE_CHECKING:  # A replay needs the columns, and should not load the store for them.
+    from base_station.store.selection import Excerpt
 
 Integers = NDArray[np.int64]
 
@@ -44,11 +46,18 @@ class Coded(NamedTuple):
         values = list(dict.fromkeys(column))
         return cls(values, np.array([values.index(value) for value in column]))
 
-    def map(self, convert: Any) -> "Coded":
+    def map(self, convert: Callable[[Any], Any]) -> "Coded":
         return Coded([convert(value) for value in self.values], self.codes)
 
     def tolist(self) -> list[Any]:
         return [self.values[code] for code in self.codes.tolist()]
+
+
+class Nullable(NamedTuple):
+    values: Integers  # with `MISSING` among them
+
+    def tolist(self) -> list[int | None]:
+        return [None if value == MISSING else value for value in self.values.tolist()]
 
 
 class EventColumns(NamedTuple):
@@ -83,16 +92,14 @@ class EventColumns(NamedTuple):
         )
 
     def events(self) -> list[Event]:
-        plain: Any = self._replace(
-            rate_bpm=np.ma.masked_equal(self.rate_bpm, MISSING),
-            prominence_db=np.ma.masked_equal(self.prominence_db, MISSING),
-        )
+        optional = {name: Nullable(getattr(self, name)) for name in ("rate_bpm", "prominence_db")}
+        plain = (self._asdict() | optional).values()
         return list(map(Event._make, zip(*(column.tolist() for column in plain), strict=True)))
 
 
 def read_events(
     db: sqlite3.Connection,
-    excerpt: Excerpt,
+    excerpt: "Excerpt",
     min_prominence_db: float | None,
     fields: Sequence[str] = Event._fields,
 ) -> dict[str, Any]:
@@ -106,7 +113,7 @@ def read_events(
     return columns
 
 
-def read_coverage(db: sqlite3.Connection, excerpt: Excerpt) -> list[Coverage]:
+def read_coverage(db: sqlite3.Connection, excerpt: "Excerpt") -> list[Coverage]:
     """Each unbroken stretch once, cut to the excerpt, by start."""
     fields = ("channel", "kind", *_SAMPLE_COLUMNS)
     rows = _read(db, fields, _COVERAGE_IN_RANGE, excerpt.query_values, {"kind": _COMMON_STATES})
@@ -121,7 +128,7 @@ def read_coverage(db: sqlite3.Connection, excerpt: Excerpt) -> list[Coverage]:
     return sorted(found, key=lambda stretch: stretch.start_sample)
 
 
-def read_marks(db: sqlite3.Connection, excerpt: Excerpt) -> list[Mark]:
+def read_marks(db: sqlite3.Connection, excerpt: "Excerpt") -> list[Mark]:
     rows = db.execute(
         "SELECT kind, start_sample FROM records WHERE run = :run AND type = 'mark'"
         " AND start_sample >= :first AND start_sample < :end ORDER BY start_sample",

@@ -241,6 +241,17 @@ def test_forget_reaches_the_storage_the_home_and_the_belt_and_no_other_home(stud
     assert study.held() == study.held(restored) == study.sent() and len(study.held()) == 11
 
 
+def test_a_deleted_wearer_who_turns_up_at_another_home_is_deleted_there_too(study, elm):
+    oak = study.enrol("oak")
+    study.collect()
+    forget(study, ANN)
+    oak.record(5, ANN)
+    for each in (elm, oak, oak):
+        each.evening(), study.collect()
+    assert orders(study) == [("forget", "done")] * 2
+    assert study.held() == study.sent() == []
+
+
 def test_a_revoked_home_keeps_its_past_and_adds_nothing(study, elm):
     key, sent = HomeKey.read(elm.station / "home.key"), study.sent()
     with study.open() as clinic:
@@ -269,6 +280,7 @@ def test_mistakes_in_setting_up_harm_nothing(study, elm):
     for attempt, cause in [
         (lambda: registry.create(study.folder / "other", settings), "holds a study already"),
         (lambda: registry.create(elm.station, settings), "is a home already"),
+        (lambda: registry.create(study.storage / "clinic", settings), "lies in the storage"),
         (lambda: study.enrol("elm"), "enrolled already"),
         (lambda: study.enrol("../x"), "use up to 40"),
         (lambda: home.join(study.folder / "x", study.clinic / "clinic.key"), "not a home's key"),
