@@ -17,7 +17,7 @@ _EXTRAS = {
     "tables": ("polars",),
     "cluster": ("dask", "distributed"),
     "opensmile": ("opensmile",),
-    "pretrained": ("huggingface_hub",),
+    "pretrained": ("huggingface_hub", "keras_hub"),
     "review": ("filelock", "starlette", "uvicorn"),
     "train": ("ai_edge_quantizer", "keras", "pywt", "safetensors", "sklearn", "tensorflow"),
     "onnx": ("onnx", "onnx2tf", "onnxruntime", "tf2onnx"),

@@ -2,13 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from somasound.commands import JsonFlag, app
 from somasound.commands.datasets import SeedOption, say_warnings
 from somasound.commands.workers import JobsOption, SchedulerOption
+
+if TYPE_CHECKING:
+    from toolchain.datasets.manifest import Entry
+    from toolchain.spotter.options import Options
 
 WORSE_THAN_BASELINE = 3  # the exit status; 1 and 2 mean that nothing was measured
 
@@ -149,7 +153,9 @@ def evaluate(
             training = Options(
                 size=(size or "belt").lower(), steps=steps, fine_tune=model, seed=seed
             )
-            evaluation = evaluate_folds(asked, folds, training, keep, workers, warnings.append)
+            evaluation = evaluate_folds(
+                asked, folds, training, keep, workers, warnings.append, train_heart=_train_heart
+            )
         else:
             evaluation = request.evaluate(asked, model or detections, workers, warnings.append)
     finally:
@@ -172,3 +178,9 @@ def evaluate(
     if worse := [change.describe() for change in changes if change.worse]:
         say(f"Worse than {baseline}: {'; '.join(worse)}")
         raise typer.Exit(WORSE_THAN_BASELINE)
+
+
+def _train_heart(asked: "Options", entries: list["Entry"], out: Path) -> None:
+    from toolchain.tasks.heart import options, recipe
+
+    recipe.train_heart(entries, out, options.Options(asked.fine_tune, (), asked.steps, asked.seed))

@@ -9,6 +9,8 @@ from typer import Argument, Option
 
 from somasound.commands import JsonFlag, app
 
+_IMAGE_NETWORK = "timm/resnet50.a1_in1k"
+
 
 class Method(StrEnum):
     FUNCTIONALS = "functionals"
@@ -16,6 +18,7 @@ class Method(StrEnum):
     DEEP_SPECTRUM = "deep_spectrum"
     AUTOENCODER = "autoencoder"
     END_TO_END = "end_to_end"
+    BELT = "belt"
 
 
 @app.command()
@@ -29,8 +32,16 @@ def study(
         Literal["small", "full"], Option(help="Small takes minutes; full takes many hours.")
     ] = "small",
     image_network: Annotated[
-        str, Option(metavar="NAME", help="A timm ResNet on Hugging Face, or a folder with one.")
-    ] = "timm/resnet50.a1_in1k",
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A timm ResNet or VGG on Hugging Face, or a folder with one. Repeatable."
+            f" [default: {_IMAGE_NETWORK}]",
+        ),
+    ] = None,
+    model: Annotated[
+        str, Option(metavar="BUNDLE", help="The belt's model, to score beside the methods.")
+    ] = "heart",
     negative: Annotated[
         str, Option(metavar="LABEL", help="The two-class task sets it against the other labels.")
     ] = "heart_normal",
@@ -38,6 +49,7 @@ def study(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare five published ways to classify 10 s clips. Run it again to resume."""
+    from edge_runtime.bundle import find_bundle
     from edge_runtime.progress import say
     from toolchain.datasets.manifest import read_manifest
     from toolchain.page import as_text
@@ -46,9 +58,11 @@ def study(
     from toolchain.tasks.heart_study.plan import BUDGETS, Plan
     from toolchain.tasks.heart_study.run import run_study
 
+    find_bundle(model)  # A wrong name must not show only after hours of work.
     clips = Clips(read_manifest(manifest), negative)
     out.mkdir(parents=True, exist_ok=True)
-    plan = Plan(clips, Cache(out / "cache"), BUDGETS[budget], image_network, seed)
+    networks = image_network or [_IMAGE_NETWORK]
+    plan = Plan(clips, Cache(out / "cache"), BUDGETS[budget], networks, seed, model)
     figures, summary = run_study(plan, method or [], out)
     print(json.dumps(figures) if as_json else as_text(summary))
     say(f"wrote {out / 'study.html'}")

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -5,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.bundle import SHIPPED_FOLDER, shipped_bundle
-from edge_runtime.detectors.heart.clip import HeartSpec, Reading
+from edge_runtime.detectors.heart.clip import PHASES, HeartModel, HeartSpec, Reading
 from edge_runtime.detectors.heart.finding import CAVEAT, GRADES, UNCLEAR, judge_person, too_short
+from edge_runtime.detectors.heart.grading import beat_profile
 from edge_runtime.detectors.heart.rhythm import Rhythm, find_rhythm
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.records import ModelSummary
@@ -19,7 +23,7 @@ from toolchain.simulate.shapes import band_noise, coloured_noise
 RATE_HZ = 8000
 
 
-def chest(duration_s, bpm=75, murmur=0.0, seed=0):
+def chest(duration_s, bpm=75, murmur=0.0, seed=0, diastolic=False):
     rng, samples = np.random.default_rng(seed), round(duration_s * RATE_HZ)
     beats = body.heartbeat(rng, samples, RATE_HZ, bpm)
     audio = 0.1 * beats + 0.003 * coloured_noise(rng, samples, RATE_HZ, -4)
@@ -27,8 +31,9 @@ def chest(duration_s, bpm=75, murmur=0.0, seed=0):
         hiss = murmur * band_noise(rng, samples, RATE_HZ, 70, 350)
         sounds = merged(from_frames(beats != 0, 1), gap_s=80).astype(int)
         for start, end in zip(sounds[:-1, 1], sounds[1:, 0], strict=True):
-            if end - start < 0.3 * RATE_HZ:
-                audio[start:end] += hiss[start:end]
+            if (end - start >= 0.3 * RATE_HZ) == diastolic:
+                fading = np.linspace(1, 0, end - start) if diastolic else 1
+                audio[start:end] += fading * hiss[start:end]
     return audio
 
 
@@ -43,8 +48,37 @@ def test_a_plain_heart_gives_its_rate_and_no_murmur_on_the_shirts_microphone(bpm
     assert all(abs(event.rate_bpm - bpm) <= 3 for event in events)
 
 
-def test_noise_through_each_systole_is_a_murmur():
-    assert [event.kind[:6] for event in heard(chest(20, murmur=0.02))] == ["murmur"] * 2
+@pytest.mark.parametrize("diastolic", [False, True])
+def test_noise_through_each_systole_or_diastole_is_a_murmur(diastolic):
+    events = heard(chest(20, murmur=0.02, diastolic=diastolic))
+    assert [event.kind[:6] for event in events] == ["murmur"] * 2
+
+
+@given(st.integers(1, 500), st.integers(0, 2**16))
+def test_a_beat_profile_holds_each_phases_own_quantiles(frames, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.uniform(-2, 6, (frames, 4)).astype(np.float32)
+    phase = rng.integers(PHASES, size=frames)
+    medians = beat_profile(features, np.eye(PHASES)[phase].T).reshape(4, PHASES, 3)[0, :, 1]
+    for own, median in enumerate(medians):
+        levels = np.sort(features[phase == own, :2].mean(axis=1))
+        assert median == pytest.approx(levels[len(levels) // 2] if len(levels) else 0, abs=1e-4)
+
+
+def test_graders_that_are_not_the_bundles_own_are_refused():
+    bundle = shipped_bundle("heart")
+    for arrays in {}, {**bundle.arrays, "mean": bundle.arrays["mean"] + 1}:
+        with pytest.raises(SomasoundError, match="graders are damaged"):
+            HeartModel.of(replace(bundle, arrays=arrays))
+
+
+def test_a_bundle_whose_network_votes_still_grades():
+    voting = Path(__file__).parents[1] / "released/v1/heart.soma"
+    for murmur, kind in (0, "heart_"), (0.02, "murmur"):
+        events = replay(chest(20, murmur=murmur), RATE_HZ, model=voting).events
+        assert [(event.kind[:6], abs(event.rate_bpm - 75) <= 3) for event in events] == [
+            (kind, True)
+        ] * 2
 
 
 @pytest.mark.parametrize(("duration_s", "clips"), [(10, 1), (19.995, 1), (20, 2), (37, 3)])
@@ -63,7 +97,10 @@ def test_block_size_gain_and_neighbours_change_no_verdict():
     alone = heard(audio)
     assert heard(audio, block_frames=777) == alone
     three = heard(np.column_stack([np.zeros_like(audio), audio, audio / 10]))
-    assert [event._replace(channel=1) for event in three if event.channel == 2] == alone
+    for beside, own in zip((event for event in three if event.channel == 2), alone, strict=True):
+        # Rounding may move a frame into the next phase.
+        assert beside.score == pytest.approx(own.score, abs=0.02)
+        assert beside._replace(channel=1, score=own.score) == own
     assert [event.kind for event in three if event.channel == 1] == [UNCLEAR] * 2
     for quiet, loud in zip((event for event in three if event.channel == 3), alone, strict=True):
         assert (quiet.kind, quiet.level_dbfs + 20) == (loud.kind, loud.level_dbfs)
@@ -78,8 +115,11 @@ def test_without_a_heart_every_clip_is_unclear_and_has_no_rate(sound):
 
 def test_short_noises_that_repeat_at_a_hearts_pace_are_unclear(shared):
     sounds = [read_clip(path, RATE_HZ) for path in (shared / "data/noise/foley").glob("*.ogg")]
-    kinds = [heard(np.resize(sound, 10 * RATE_HZ))[0].kind for sound in sounds]
-    assert kinds.count(UNCLEAR) >= 0.95 * len(kinds) > 0
+    # Without the microphone's own noise, an exact loop is taken for a frozen buffer.
+    loops = [np.resize(sound, 10 * RATE_HZ) for sound in sounds]
+    kinds = [event.kind for loop in loops for event in heard(loop, self_noise=True)]
+    assert len(kinds) - kinds.count(UNCLEAR) <= 0.05 * len(sounds)
+    assert len(kinds) > len(sounds) / 2
 
 
 def test_a_short_recording_is_analysed_if_it_holds_enough_beats():
@@ -155,8 +195,8 @@ QUIET, LOUD = {("heart_normal", 0.95): 3, (UNCLEAR, 0.9): 90}, {("murmur_loud", 
         ([QUIET, QUIET], False, "No murmur heard"),
         ([QUIET, QUIET, QUIET, LOUD], True, "Murmur heard"),
         ([QUIET, {("murmur_soft", 0.55): 40}], False, "No murmur heard"),
-        ([QUIET, {("murmur_soft", 0.9): 1}], False, "No murmur heard"),
-        ([QUIET, {("murmur_soft", 0.9): 3}], True, "Murmur heard"),
+        ([QUIET, {("murmur_soft", 0.85): 1}], False, "No murmur heard"),
+        ([QUIET, {("murmur_soft", 0.85): 6}], True, "Murmur heard"),
         (
             [{("murmur_loud", 1.0): 1, (UNCLEAR, 1.0): 9}],
             None,

@@ -6,12 +6,12 @@ from edge_runtime.config import Config
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS, label_kinds
 from toolchain.datasets.manifest import Entry, by_file
-from toolchain.evaluation.heart_clips import CLIP_KINDS
+from toolchain.evaluation.heart_clips import KIND_OF_LABEL
 
 
 def without_other_tasks(entries: Sequence[Entry], kinds: Collection[str]) -> list[Entry]:
     """Nobody looked for bowel sounds on a chest channel that has heart labels alone."""
-    own = {*kinds, *(CLIP_KINDS if set(kinds) & {*CLIP_KINDS} else ())}
+    own = {*kinds, *(KIND_OF_LABEL if set(kinds) & {*KIND_OF_LABEL} else ())}
 
     def serves_another(entry: Entry) -> bool:
         present = label_kinds([entry]) - BACKGROUND_KINDS

@@ -2,22 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.heart.finding import (
     CAVEAT,
+    CLEAR_KINDS,
     CLIP_S,
     GRADES,
     KIND_WORDS,
+    MURMUR,
     NO_MURMUR,
     UNCLEAR,
-    murmur_finding,
+    SiteClips,
+    judge_person,
 )
-from toolchain.evaluation.heart_clips import CLIP_KINDS, Clip, replayed_clips
+from edge_runtime.log.records import ModelSummary
+from toolchain.evaluation.heart_clips import CLIP_KINDS, Clip, replayed_clips, unused_label_notes
 from toolchain.evaluation.replays import Replayed, Section
-from toolchain.page import Table
+from toolchain.page import Block, Table
 from toolchain.scoring.classes import confusion, interval_over_people, uar
 
 RATE_TOLERANCE_BPM = 5
@@ -25,21 +30,33 @@ TITLES = {
     "two_class_uar": "Mean recall (UAR), murmur or none",
     "three_class_uar": "Mean recall (UAR), none, soft or loud",
     "clips_right": "Clips given their label",
+    "clip_sensitivity": "Murmur clips that are found",
+    "clip_specificity": "Clips without a murmur that are cleared",
     "rate_within_5_bpm": "Heart rate within 5 a minute",
     "annotated_unclear": "Annotated clips called unclear",
-    "person_specificity": "People without a murmur who are not flagged",
+    "person_specificity": "People without a murmur who are cleared",
     "person_sensitivity": "People with a murmur who are flagged",
 }
-_EITHER = {**dict.fromkeys(GRADES, "murmur"), NO_MURMUR: NO_MURMUR}
+_EITHER = {**dict.fromkeys(CLEAR_KINDS, MURMUR), NO_MURMUR: NO_MURMUR}
 
 
 def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
-    clips = [clip for replay in replays for clip in replayed_clips(replay)]
-    marked = [clip for clip in clips if clip.marked_bpm]
+    return models_section([(bundle.summary, replays)])
+
+
+def models_section(heard: Sequence[tuple[ModelSummary, Sequence[Replayed]]]) -> Section:
+    """Each person's recordings must have been heard by one model, whose rule judges them."""
+    clips: list[Clip] = []
     verdicts: dict[bool, list[bool]] = {False: [], True: []}
-    for has_murmur, counts in counts_by_person(clips):
-        if (raised := murmur_finding(counts, bundle.summary).raised) is not None:
+    unjudged = 0
+    for model, replays in heard:
+        own = [clip for replay in replays for clip in replayed_clips(replay)]
+        clips += own
+        for has_murmur, sites in sites_by_person(own):
+            raised = judge_person(sites, model).raised
             verdicts[has_murmur].append(raised == has_murmur)
+            unjudged += raised is None
+    marked = [clip for clip in clips if clip.marked_bpm]
     shares = {
         "rate_within_5_bpm": ("clips", [_rate_is_right(clip) for clip in marked]),
         "annotated_unclear": ("clips", [clip.kind == UNCLEAR for clip in marked]),
@@ -47,33 +64,38 @@ def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
         "person_sensitivity": ("people", verdicts[True]),
     }
     section = clips_section(clips, shares)
-    note = f"People with too few clear clips get no finding and are not counted. {CAVEAT}."
-    return section._replace(blocks=[*section.blocks, note])
+    notes = unused_label_notes([replay.entry for _, replays in heard for replay in replays])
+    if unjudged:
+        notes.append(f"{unjudged} person(s) got no finding, which counts as a wrong one.")
+    return section._replace(blocks=[*section.blocks, *notes, f"{CAVEAT}."])
 
 
 def clips_section(clips: Sequence[Clip], shares: Mapping[str, tuple[str, list[bool]]]) -> Section:
     """`shares` are further figures, each with what it counts and the outcomes."""
-    labelled = [clip for clip in clips if clip.truth in CLIP_KINDS]
-    graded = [clip for clip in labelled if clip.truth in GRADES]
+    labelled = [clip for clip in clips if clip.truth]
     figures: dict[str, float | None] = {}
     rows: list[Sequence[object]] = []
-    people = [clip.person for clip in graded]
-    for name, (truth, predicted, classes) in class_tasks(graded).items():
-        whole = set(truth) == set(classes)  # Without a class it would be another, easier task.
-        value = uar(confusion(truth, predicted, classes)) if whole else None
+    for name, task in class_tasks(labelled).items():
         interval: Sequence[float | None] = None, None
-        if whole and len(set(people)) > 1:
-            interval = interval_over_people(truth, predicted, people, classes)
-        figures[f"{name}_uar"] = value
-        rows.append([TITLES[f"{name}_uar"], value, *interval, f"{len(graded)} clips"])
-    agreeing = [clip.kind == clip.truth for clip in labelled]
-    for name, (unit, outcomes) in {"clips_right": ("clips", agreeing), **shares}.items():
+        figures[f"{name}_uar"] = value = task.uar()
+        if value is not None and len(set(task.people)) > 1:
+            interval = interval_over_people(task.truth, task.predicted, task.people, task.classes)
+        rows.append([TITLES[f"{name}_uar"], value, *interval, f"{len(task.truth)} clips"])
+    either = [(_EITHER.get(str(clip.truth)), _EITHER.get(clip.kind)) for clip in labelled]
+    outcomes_of = {
+        "clips_right": ("clips", [_has_its_label(clip) for clip in labelled]),
+        "clip_sensitivity": ("clips", [said == MURMUR for true, said in either if true == MURMUR]),
+        "clip_specificity": ("clips", [said == true for true, said in either if true == NO_MURMUR]),
+        **shares,
+    }
+    for name, (unit, outcomes) in outcomes_of.items():
         figures[name] = float(np.mean(outcomes)) if outcomes else None
         rows.append([TITLES[name], figures[name], None, None, f"{len(outcomes)} {unit}"])
 
-    words = [KIND_WORDS[kind] for kind in CLIP_KINDS]
-    matrix = confusion([c.truth for c in labelled], [c.kind for c in labelled], CLIP_KINDS)[:, :-1]
-    blocks = [
+    truths, verdicts = [clip.truth for clip in labelled], [clip.kind for clip in labelled]
+    kinds = [kind for kind in CLIP_KINDS if kind != MURMUR or kind in truths + verdicts]
+    words, matrix = [KIND_WORDS[kind] for kind in kinds], confusion(truths, verdicts, kinds)[:, :-1]
+    blocks: list[Block] = [
         Table(
             f"Heart clips of {CLIP_S} s (unclear is a wrong grade; intervals resample people)",
             ["Measure", "Value", "95% from", "to", "Of"],
@@ -85,29 +107,66 @@ def clips_section(clips: Sequence[Clip], shares: Mapping[str, tuple[str, list[bo
             [[word, *row] for word, row in zip(words, matrix.tolist(), strict=True) if any(row)],
         ),
     ]
+    if ungraded := truths.count(MURMUR):
+        blocks.append(
+            f"{ungraded} clip(s) are labelled murmur or abnormal with no grade,"
+            " so they count for two classes and not for three."
+        )
     guarded = {name: -1 if name == "annotated_unclear" else 1 for name in figures}
+    # One of these two may rightly fall when the other rises, and the UAR holds both.
+    del guarded["clip_sensitivity"], guarded["clip_specificity"]
     return Section(figures, blocks, guarded)
 
 
-def class_tasks(clips: Sequence[Clip]) -> dict[str, tuple[list[str], list[str], list[str]]]:
-    """Truth, predictions and classes of the two tasks, for clips that have a grade."""
-    truth, kinds = [str(clip.truth) for clip in clips], [clip.kind for clip in clips]
-    either = ([_EITHER.get(kind, kind) for kind in each] for each in (truth, kinds))
+class ClassTask(NamedTuple):
+    truth: list[str]
+    predicted: list[str]
+    people: list[str]
+    classes: Sequence[str]
+
+    def uar(self) -> float | None:
+        """Without one of the classes it would be another, easier task, so it has no figure."""
+        if set(self.truth) != set(self.classes):
+            return None
+        return uar(confusion(self.truth, self.predicted, self.classes))
+
+
+def class_tasks(clips: Sequence[Clip]) -> dict[str, ClassTask]:
+    either = [clip for clip in clips if clip.truth in CLEAR_KINDS]
+    gives_grades = not any(clip.kind == MURMUR for clip in clips)
+    graded = [clip for clip in either if clip.truth in GRADES and gives_grades]
     return {
-        "two_class": (next(either), next(either), [NO_MURMUR, "murmur"]),
-        "three_class": (truth, kinds, list(GRADES)),
+        "two_class": ClassTask(
+            [_EITHER[str(clip.truth)] for clip in either],
+            [_EITHER.get(clip.kind, clip.kind) for clip in either],
+            [clip.person for clip in either],
+            (NO_MURMUR, MURMUR),
+        ),
+        "three_class": ClassTask(
+            [str(clip.truth) for clip in graded],
+            [clip.kind for clip in graded],
+            [clip.person for clip in graded],
+            GRADES,
+        ),
     }
 
 
-def counts_by_person(clips: Iterable[Clip]) -> list[tuple[bool, Mapping[str, int]]]:
-    """Whether each labelled person has a murmur, and their clips at all sites by kind."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
+def sites_by_person(clips: Iterable[Clip]) -> list[tuple[bool, Mapping[str, SiteClips]]]:
+    """Whether each labelled person has a murmur, and their clips at all sites, labelled or not."""
+    sites: dict[str, dict[str, Counter]] = defaultdict(lambda: defaultdict(Counter))
     has_murmur: dict[str, bool] = {}
     for clip in clips:
-        counts[clip.person][clip.kind] += 1
-        if clip.truth in GRADES:
+        sites[clip.person][clip.site][clip.kind, clip.score] += 1
+        if clip.truth in CLEAR_KINDS:
             has_murmur[clip.person] = has_murmur.get(clip.person) or clip.truth != NO_MURMUR
-    return [(murmur, counts[person]) for person, murmur in has_murmur.items()]
+    return [(murmur, sites[person]) for person, murmur in has_murmur.items()]
+
+
+def _has_its_label(clip: Clip) -> bool:
+    """Where the label or the verdict gives no grade, any murmur agrees."""
+    if MURMUR in (clip.truth, clip.kind):
+        return _EITHER.get(str(clip.truth)) == _EITHER.get(clip.kind)
+    return clip.kind == clip.truth
 
 
 def _rate_is_right(clip: Clip) -> bool:

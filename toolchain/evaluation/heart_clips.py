@@ -6,13 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime import i2s
-from edge_runtime.detectors.heart.finding import CLIP_S, GRADES, UNCLEAR
+from edge_runtime.detectors.heart.finding import CLEAR_KINDS, CLIP_S, MURMUR, NO_MURMUR, UNCLEAR
 from edge_runtime.errors import SomasoundError
 from edge_runtime.spans import EPSILON_S, Spans, as_spans, overlap_s
+from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS
 from toolchain.datasets.manifest import Entry
 from toolchain.evaluation.replays import Replayed
 
-CLIP_KINDS = (*GRADES, UNCLEAR)
+CLIP_KINDS = (*CLEAR_KINDS, UNCLEAR)
+# Each label that a study may give a clip, and the kind that it is scored and trained as.
+KIND_OF_LABEL = {
+    **{kind: kind for kind in CLIP_KINDS},
+    "normal": NO_MURMUR,
+    "no_murmur": NO_MURMUR,
+    "abnormal": MURMUR,
+}
 _MAX_CLIPS = 100 * 86_400 // CLIP_S
 
 
@@ -22,6 +30,8 @@ class Clip(NamedTuple):
     kind: str = UNCLEAR  # A clip that the runtime dropped is as good as unclear.
     rate_bpm: int | None = None
     marked_bpm: float | None = None  # only where at least half of the clip is annotated
+    score: float = 0.5
+    site: str = ""
 
 
 def replayed_clips(replay: Replayed) -> Iterable[Clip]:
@@ -29,9 +39,13 @@ def replayed_clips(replay: Replayed) -> Iterable[Clip]:
     events = {event.start_sample / i2s.RATE_HZ: event for event in replay.events}
     labels = zip(clips[:, 0], _truths(entry, clips), marked_rates_bpm(entry, clips), strict=True)
     for start_s, truth, marked_bpm in labels:
-        clip = Clip(entry.person, truth, marked_bpm=marked_bpm)
+        clip = Clip(
+            entry.person, truth, marked_bpm=marked_bpm, site=f"{entry.audio} {entry.channel}"
+        )
         event = events.get(start_s)
-        yield clip._replace(kind=event.kind, rate_bpm=event.rate_bpm) if event else clip
+        if event:
+            clip = clip._replace(kind=event.kind, rate_bpm=event.rate_bpm, score=event.score)
+        yield clip
 
 
 def labelled_clips(entry: Entry, other: Entry) -> Iterable[Clip]:
@@ -41,22 +55,49 @@ def labelled_clips(entry: Entry, other: Entry) -> Iterable[Clip]:
         yield Clip(entry.person, truth, kind or UNCLEAR)
 
 
+def clip_labels(entry: Entry) -> Sequence[str | None]:
+    """The labelled kind of each clip that a replay gives."""
+    return _truths(entry, _clip_spans(entry))
+
+
 def require_labels(entries: Sequence[Entry], data: str, *, beats_count: bool) -> None:
-    labelled = [
-        entry
-        for entry in entries
-        if entry.clip_label in GRADES or len(entry.spans([*CLIP_KINDS, *["s1"] * beats_count]))
-    ]
+    """Refuse data with no label for a heart, or with one that would drop out of the scores."""
+    if unknown := sorted({name for entry in entries for name in _unknown_labels(entry)}):
+        first = next(entry for entry in entries if unknown[0] in _unknown_labels(entry))
+        raise SomasoundError(
+            f"{data} has the clip label(s) {', '.join(unknown):.200} (as in {first.audio.name}),"
+            f" which a heart model cannot use; change each to one of {', '.join(KIND_OF_LABEL)}"
+        )
+    names = [*KIND_OF_LABEL, "s1"] if beats_count else [*KIND_OF_LABEL]
+    labelled = [entry for entry in entries if entry.clip_label or len(entry.spans(names))]
     if not labelled:
         raise SomasoundError(
             f"{data} has nothing to score heart sounds by; label each {CLIP_S} s"
-            f" ({', '.join(GRADES)}), give each recording a clip_label in people.csv,"
+            f" ({', '.join(CLEAR_KINDS)}), give each recording a clip_label in people.csv,"
             " or label its beats s1"
         )
     if not any(len(_clip_spans(entry)) for entry in labelled):
         raise SomasoundError(
             f"a heart model needs {CLIP_S} s, but {data} has only shorter recordings"
         )
+
+
+def unused_label_notes(entries: Sequence[Entry]) -> list[str]:
+    """Names the heart labels that decide no clip's truth."""
+    unused = []
+    for entry in entries:
+        clips = _clip_spans(entry)
+        truths = np.array(_truths(entry, clips), object)
+        for kind in CLIP_KINDS:
+            spans = entry.spans(_labels_for(kind))
+            for onset_s, _ in spans[overlap_s(spans, clips[truths == kind]) < EPSILON_S]:
+                unused.append(f"{kind} at {onset_s:g} s in {entry.audio.name}")
+    if not unused:
+        return []
+    return [
+        f"Left out {len(unused)} label(s) that cover at most half of a whole {CLIP_S} s clip, or"
+        f" differ from their recording's clip_label: {'; '.join(unused):.300}"
+    ]
 
 
 def marked_rates_bpm(entry: Entry, clips: Spans) -> list[float | None]:
@@ -81,18 +122,31 @@ def _clip_spans(entry: Entry) -> Spans:
             f"{entry.audio.name} would last {entry.duration_s / 86400:.0f} days;"
             " check that its labels' times are in seconds"
         )
-    if not count and not entry.clip_label and len(entry.spans(CLIP_KINDS)):
+    if not count and (entry.clip_label or len(entry.spans(KIND_OF_LABEL))):
         return as_spans([0, entry.duration_s])
     return as_spans(CLIP_S * (np.arange(count)[:, None] + [0, 1]))
 
 
 def _truths(entry: Entry, clips: Spans) -> Sequence[str | None]:
-    return [entry.clip_label] * len(clips) if entry.clip_label else _kinds_over(entry, clips)
+    if entry.clip_label:
+        return [KIND_OF_LABEL[entry.clip_label]] * len(clips)
+    return _kinds_over(entry, clips)
+
+
+def _labels_for(kind: str) -> list[str]:
+    return [label for label, meant in KIND_OF_LABEL.items() if meant == kind]
+
+
+def _unknown_labels(entry: Entry) -> set[str]:
+    """An event that lasts over half a clip is meant as a clip's label."""
+    long = {label.kind for label in entry.events if label.offset_s - label.onset_s > CLIP_S / 2}
+    named = {entry.clip_label} if entry.clip_label else set()
+    return (named | (long - BACKGROUND_KINDS - TASK_KINDS)) - KIND_OF_LABEL.keys()
 
 
 def _kinds_over(entry: Entry, clips: Spans) -> list[str | None]:
     """For each clip, the kind whose firm labels cover more than half of it."""
-    covered_s = np.array([overlap_s(clips, entry.spans([kind])) for kind in CLIP_KINDS])
+    covered_s = np.array([overlap_s(clips, entry.spans(_labels_for(kind))) for kind in CLIP_KINDS])
     covers = covered_s > np.diff(clips)[:, 0] / 2
     for start_s in clips[covers.sum(axis=0) > 1, 0]:
         raise SomasoundError(

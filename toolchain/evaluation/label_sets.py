@@ -20,7 +20,12 @@ from toolchain.datasets.rules import LabelRules
 from toolchain.evaluation.channels import without_other_tasks
 from toolchain.evaluation.curves import snr_segments
 from toolchain.evaluation.heart import clips_section
-from toolchain.evaluation.heart_clips import CLIP_KINDS, labelled_clips, require_labels
+from toolchain.evaluation.heart_clips import (
+    KIND_OF_LABEL,
+    labelled_clips,
+    require_labels,
+    unused_label_notes,
+)
 from toolchain.evaluation.judging import Judge, Judged
 from toolchain.evaluation.measures import measure
 from toolchain.evaluation.notes import data_notes, span_notes
@@ -42,7 +47,7 @@ def evaluate_labels(
     detections = _detections(source, entries, warn)
     spotted = {label.kind for own in detections for label in own.events}
     kinds = _kinds_to_score(entries, spotted, judge.kinds)
-    by_clip = not (judge.kinds or kinds & {"bowel", "swallow"}) and spotted & {*CLIP_KINDS}
+    by_clip = not (judge.kinds or kinds & {"bowel", "swallow"}) and spotted & {*KIND_OF_LABEL}
     judge = replace(judge, kinds=kinds)
     others = {(other.audio, other.channel): other for other in detections}
     entries = without_other_tasks(entries, kinds)
@@ -57,6 +62,7 @@ def evaluate_labels(
     if by_clip:
         require_labels(entries, data, beats_count=False)
         section = clips_section([clip for pair in pairs for clip in labelled_clips(*pair)], {})
+        notes += unused_label_notes(entries)
         result = Result(**common, notes=notes, guarded=section.guarded, overall=section.figures)
         return Evaluation(result, section.blocks)
     # The two sets may name one sound differently, so only what is known to be another is dropped.

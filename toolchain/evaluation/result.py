@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.detectors.heart.finding import GRADES, UNCLEAR
 from edge_runtime.errors import SomasoundError, describe_invalid
+from toolchain.datasets.kinds import label_kinds
 from toolchain.datasets.manifest import Entry
-from toolchain.evaluation.heart_clips import CLIP_KINDS
+from toolchain.evaluation.heart_clips import KIND_OF_LABEL
 from toolchain.evaluation.judging import Judge
 from toolchain.evaluation.mistakes import Mistake
 from toolchain.page import Block
@@ -60,9 +62,11 @@ def labels_id(entries: Sequence[Entry], judge: Judge) -> str:
 
 def _clip_labels(entry: Entry, judge: Judge) -> str:
     """Unlike events, heart clips are scored by which kind they are."""
-    if entry.clip_label or not judge.kinds & {*CLIP_KINDS}:
+    if entry.clip_label or not judge.kinds & {*KIND_OF_LABEL}:
         return ""
-    return str([entry.spans([kind]).round(4).tolist() for kind in CLIP_KINDS])
+    labels = [*GRADES, UNCLEAR]
+    labels += sorted(label_kinds([entry]) & KIND_OF_LABEL.keys() - set(labels))
+    return str([entry.spans([label]).round(4).tolist() for label in labels])
 
 
 def read_result(path: Path) -> Result:

@@ -3,24 +3,18 @@
 from collections.abc import Sequence
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.heart.clip import HeartSpec
+from edge_runtime.detectors.heart.clip import HeartModel
 from edge_runtime.detectors.heart.finding import CLIP_S, UNCLEAR
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
-from edge_runtime.network import Runner
 from edge_runtime.signal.spectrum import Windows
 
 
 class HeartDetector:
-    def __init__(
-        self,
-        spec: HeartSpec,
-        network: Runner,
-        channels: Sequence[int],
-        model_id: str,
-    ) -> None:
+    def __init__(self, model: HeartModel, channels: Sequence[int], model_id: str) -> None:
+        spec = model.spec
         self.audio = spec.spectrum.audio
-        self._spec, self._network = spec, network
+        self._spec, self._model = spec, model
         self._channels, self._model_id = channels, model_id
         self._windows = Windows(spec.spectrum, len(channels))
         self._clip_samples = CLIP_S * self.audio.rate_hz
@@ -56,7 +50,7 @@ class HeartDetector:
         self._judged += samples
         events = []
         for channel, power in zip(self._channels, powers, strict=True):
-            reading = spec.read(power, self._network)
+            reading = self._model.read(power)
             verdict = spec.judge(reading, whole=samples == self._clip_samples)
             mean_power = power.mean(axis=0)
             events.append(
@@ -76,6 +70,4 @@ class HeartDetector:
 
 
 def start(bundle: Bundle, channels: Sequence[int]) -> HeartDetector:
-    spec = bundle.settings(HeartSpec)
-    spec.check_shapes(bundle.network.input_shape, bundle.network.output_shape)
-    return HeartDetector(spec, bundle.network, channels, bundle.model_id)
+    return HeartDetector(HeartModel.of(bundle), channels, bundle.model_id)

@@ -1,5 +1,6 @@
 """What may be said about a person from their heart clips, and in which words."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,12 +8,15 @@ from typing import NamedTuple
 from edge_runtime.log.records import ModelSummary
 
 GRADES = NO_MURMUR, SOFT, LOUD = "heart_normal", "murmur_soft", "murmur_loud"
+MURMUR = "murmur"  # from a model that learnt no grades
+CLEAR_KINDS = (*GRADES, MURMUR)
 UNCLEAR = "heart_unclear"
 # Hearing no murmur says nothing else about a heart, so people never read the kind's own name.
 KIND_WORDS = {
     NO_MURMUR: "no murmur heard",
     SOFT: "soft murmur",
     LOUD: "loud murmur",
+    MURMUR: "ungraded murmur",
     UNCLEAR: "no clear heartbeat",
 }
 CAVEAT = "Not validated on a shirt"
@@ -41,18 +45,20 @@ class Finding(NamedTuple):
 
 def murmur_share(counts: Mapping[str, int]) -> tuple[float | None, int]:
     """The share of clear clips that hold a murmur, and the number of clear clips."""
-    clear = sum(counts.get(kind, 0) for kind in GRADES)
+    clear = sum(counts.get(kind, 0) for kind in CLEAR_KINDS)
     return ((clear - counts.get(NO_MURMUR, 0)) / clear if clear else None), clear
 
 
 def site_score(clips: SiteClips) -> float:
-    """From 0 to 1: the mean confidence in a murmur over a site's clear clips."""
-    clear = {(kind, score): count for (kind, score), count in clips.items() if kind in GRADES}
-    for_murmur = sum(
-        count * (1 - score if kind == NO_MURMUR else score)
-        for (kind, score), count in clear.items()
-    )
-    return (for_murmur + _UNDECIDED_CLIPS / 2) / (sum(clear.values()) + _UNDECIDED_CLIPS)
+    """From 0 to 1: the confidence in a murmur, averaged as log odds over a site's clear clips."""
+    evidence, clear = 0.0, 0
+    for (kind, score), count in clips.items():
+        if kind in CLEAR_KINDS:
+            bounded = min(max(score, 0.01), 0.99)
+            log_odds = math.log(bounded / (1 - bounded))
+            evidence += count * (-log_odds if kind == NO_MURMUR else log_odds)
+            clear += count
+    return 1 / (1 + math.exp(-evidence / (clear + _UNDECIDED_CLIPS)))
 
 
 def judge_person(sites: Mapping[str, SiteClips], model: ModelSummary) -> Finding:
@@ -86,10 +92,6 @@ def judge_person(sites: Mapping[str, SiteClips], model: ModelSummary) -> Finding
         f" the {measure} is {values[worst]:.2f}, and it takes more than {threshold:.2f}"
     )
     return finding(raised, "Murmur heard" if raised else "No murmur heard", why, worst)
-
-
-def murmur_finding(counts: Mapping[str, int], model: ModelSummary) -> Finding:
-    return judge_person({"": {(kind, 1.0): count for kind, count in counts.items()}}, model)
 
 
 def too_short(duration_s: float) -> str | None:

@@ -61,7 +61,13 @@ def test_two_raters_who_differ_on_every_grade_do_not_agree(tmp_path):
     second.write_text("0\t10\tmurmur_loud\n10\t20\tmurmur_soft\n20\t30\tmurmur_soft\n")
     swapped = scored(second, first).labels_id
     result = scored(first, second)
-    assert result.overall == {"two_class_uar": 0.5, "three_class_uar": 0, "clips_right": 0}
+    assert result.overall == {
+        "two_class_uar": 0.5,
+        "three_class_uar": 0,
+        "clips_right": 0,
+        "clip_sensitivity": 1,
+        "clip_specificity": 0,
+    }
     assert result.labels_id != swapped
     second.write_text("0\t10\tmurmur_loud\n1\t10\theart_normal\n")
     with pytest.raises(SomasoundError, match="clip at 0 s has two heart labels"):

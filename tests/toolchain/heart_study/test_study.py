@@ -14,10 +14,18 @@ from toolchain.datasets.manifest import Entry, write_manifest
 from toolchain.tasks.heart_study import audio_words, run, svm
 from toolchain.tasks.heart_study.cache import Cache
 from toolchain.tasks.heart_study.clips import RATE_HZ, SPLITS, Clips
-from toolchain.tasks.heart_study.comparison import best_of_each, compare, majority, measures, z_test
+from toolchain.tasks.heart_study.comparison import (
+    BELT,
+    best_of_each,
+    compare,
+    majority,
+    measures,
+    z_test,
+)
 from toolchain.tasks.heart_study.plan import Budget, Plan, Trial
 
 TINY = Budget((16, 32), 10, 32, 4, 60, 2, 4, 2)
+EACH_THRICE = [0, 0, 0, 1, 1, 1, 2, 2, 2]
 HZ = {"heart_normal": 100, "murmur_soft": 300, "murmur_loud": 900}
 
 
@@ -38,7 +46,7 @@ def entries(tmp_path_factory):
 
 
 def plan(entries, folder, image_network=""):
-    return Plan(Clips(entries, "heart_normal"), Cache(folder), TINY, image_network, seed=0)
+    return Plan(Clips(entries, "heart_normal"), Cache(folder), TINY, [image_network], seed=0)
 
 
 def chosen_uars(figures):
@@ -46,12 +54,12 @@ def chosen_uars(figures):
     return [row["test_uar"] for task in tasks for row in task["results"] if row["chosen"]]
 
 
-def test_only_training_clips_overlap_and_both_tasks_are_set(entries):
+def test_the_clips_of_all_splits_overlap_and_both_tasks_are_set(entries):
     clips = Clips(entries, "heart_normal")
-    assert list(map(len, (clips.train, clips.validation, clips.test))) == [9, 6, 6]
+    assert list(map(len, (clips.train, clips.validation, clips.test))) == [9, 9, 9]
     assert [task.truth[clips.test].tolist() for task in clips.tasks] == [
-        [0, 0, 1, 1, 1, 1],
-        [0, 0, 1, 1, 2, 2],
+        [0] * 3 + [1] * 6,
+        EACH_THRICE,
     ]
 
 
@@ -100,7 +108,7 @@ def test_functionals_tell_the_tones_apart(entries, tmp_path):
 
     study = plan(entries, tmp_path)
     trial, test = functionals.run(study).trials[-1], study.clips.test
-    assert trial.predicted[test].tolist() == [0, 0, 1, 1, 2, 2]
+    assert trial.predicted[test].tolist() == EACH_THRICE
     assert "_sma" in trial.shap[0][0]
 
 
@@ -111,7 +119,7 @@ def test_the_autoencoder_gives_each_level_and_their_fusion(entries, tmp_path, mo
     study = plan(entries, tmp_path)
     trials = autoencoder.run(study).trials
     assert [trial.variant.split(",")[0] for trial in trials] == ["-45 dB"] * 2 + ["fused"] * 2
-    assert trials[-1].predicted[study.clips.test].tolist() == [0, 0, 1, 1, 2, 2]
+    assert trials[-1].predicted[study.clips.test].tolist() == EACH_THRICE
 
 
 def test_every_topology_builds_and_one_learns(entries, tmp_path, monkeypatch):
@@ -124,32 +132,32 @@ def test_every_topology_builds_and_one_learns(entries, tmp_path, monkeypatch):
     study = plan(entries[::3] + entries[2::3], tmp_path)
     study = study._replace(budget=TINY._replace(end_to_end_units=8, end_to_end_steps=80))
     [trial] = end_to_end.run(study).trials
-    assert trial.predicted[study.clips.test].tolist() == [0, 0, 1, 1]
+    assert trial.predicted[study.clips.test].tolist() == [0, 0, 0, 1, 1, 1]
 
 
 def test_deep_spectrum_loads_a_network_from_a_folder_or_says_why_not(entries, tmp_path):
-    from safetensors.numpy import save_file
+    keras_hub = pytest.importorskip("keras_hub")
+    import keras
 
     from toolchain.tasks.heart_study import deep_spectrum
 
     study = plan(entries, tmp_path, str(tmp_path))
     with pytest.raises(SomasoundError, match="cannot load the image network"):
         deep_spectrum.run(study)
-    (tmp_path / "config.json").write_text('{"architecture": "resnet50d"}')
-    with pytest.raises(SomasoundError, match="is resnet50d; give"):
-        deep_spectrum.run(study)
-
-    colours = {"mean": [0.5] * 3, "std": [0.2] * 3}
-    config = {"architecture": "resnet4", "pretrained_cfg": colours}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    rng, weights = np.random.default_rng(0), {}
-    for name, inputs in ("{}1", 3), ("layer1.0.{}1", 16), ("layer1.0.{}2", 16):
-        weights[name.format("conv") + ".weight"] = rng.normal(size=(16, inputs, 3, 3))
-        for part in "weight", "bias", "running_mean", "running_var":
-            weights[f"{name.format('bn')}.{part}"] = np.ones(16)
-    save_file(weights, tmp_path / "model.safetensors")
+    keras.utils.set_random_seed(0)
+    keras_hub.models.VGGBackbone([1, 1], [16, 32]).save_to_preset(str(tmp_path))
+    keras_hub.layers.VGGImageConverter((224, 224), scale=1 / 255).save_to_preset(str(tmp_path))
     predicted = deep_spectrum.run(study).trials[-1].predicted
-    assert predicted[study.clips.test].tolist() == [0, 0, 1, 1, 2, 2]
+    assert predicted[study.clips.test].tolist() == EACH_THRICE
+
+
+def test_the_belts_model_is_scored_beside_the_methods_and_has_no_vote(entries, tmp_path):
+    figures, _ = run.run_study(plan(entries, tmp_path), ["belt"], tmp_path)
+    assert chosen_uars(figures) == [0, 0]  # A tone is no heart, and unclear is wrong.
+    clips = Clips(entries, "heart_normal")
+    right = [Trial(clips.tasks[0].name, "", clips.tasks[0].truth)]
+    results = compare(clips, clips.tasks[0], dict.fromkeys(["a", "b", BELT], right))
+    assert [result.method for result in results] == ["a", "b", BELT]
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4])
@@ -171,7 +179,7 @@ def test_the_development_set_chooses_and_the_best_three_are_fused(entries):
     clips = Clips(entries, "heart_normal")
     task = clips.tasks[0]
     right_on = {
-        name: Trial(task.name, name, np.where(np.isin(np.arange(21), which), task.truth, 0))
+        name: Trial(task.name, name, np.where(np.isin(np.arange(27), which), task.truth, 0))
         for name, which in [("development", clips.validation), ("test", clips.test)]
     }
     results = compare(clips, task, dict.fromkeys("abc", tuple(reversed(right_on.values()))))

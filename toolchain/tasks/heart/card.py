@@ -1,22 +1,62 @@
-"""What a heart model's card says: its limits, and its figures on the test people."""
+"""What a heart model's card says: its data, its limits, and its figures on the test people."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.heart import finding
-from edge_runtime.detectors.heart.clip import HeartSpec
-from edge_runtime.detectors.heart.finding import UNCLEAR
-from toolchain.card import with_additions
-from toolchain.datasets import circor
+from edge_runtime.bundle import Bundle, Card
+from edge_runtime.detectors.heart.clip import HeartModel
+from edge_runtime.detectors.heart.finding import CAVEAT, UNCLEAR
+from edge_runtime.signal.offline import hear
+from edge_runtime.signal.spectrum import band_powers
+from edge_runtime.sources.recording import ArrayRecording
+from toolchain.card import interference_credits
+from toolchain.datasets.kinds import label_kinds
 from toolchain.datasets.manifest import Entry, credits_of
 from toolchain.evaluation.heart import TITLES, task_section
 from toolchain.evaluation.replays import replay_entry
+from toolchain.simulate.dataset import CREDIT
 from toolchain.simulate.interference import Interference
-from toolchain.tasks.heart.sounds import HEARTLESS, heartless
-from toolchain.tasks.heart.takes import power_of
+from toolchain.tasks.heart.options import Options
+from toolchain.tasks.heart.sounds import HEARTLESS, RATE_HZ, heartless
+
+_LIMITS = (
+    "Hearing no murmur does not mean that a heart is healthy.",
+    "Single murmur clips are often false. Only the finding for a person counts.",
+)
+_DIAGNOSIS = "It learned from the label `abnormal`: what it calls a murmur may be any sign of that."
+
+
+def card_of(
+    known: Sequence[Entry],
+    weak: Sequence[Entry],
+    options: Options,
+    base: Bundle | None,
+    figures: Mapping[str, float],
+    provenance: Mapping[str, Any],
+) -> Card:
+    entries = [*known, *weak]
+    credits = [
+        *credits_of(entries),
+        *(base.description.card.training_data if base else ()),
+        CREDIT,
+        *(options.credits or interference_credits(options.interference)),
+    ]
+    learned = f"it learned from {len({entry.audio for entry in entries}):,} recordings"
+    if base:
+        learned += f" and from model {base.description.name}"
+    labels = label_kinds(known) | {entry.clip_label for entry in known}
+    return Card(
+        simulated=any(entry.simulated for entry in entries)
+        or bool(base and base.description.card.simulated),
+        summary="Marks S1 and S2, and grades the murmur in each 10 s of a chest microphone.",
+        training_data=tuple(dict.fromkeys(credits)),
+        limits=(f"{CAVEAT}: {learned}.", *_LIMITS, *([_DIAGNOSIS] if "abnormal" in labels else [])),
+        figures={name: round(value, 4) for name, value in figures.items()},
+        provenance=dict(provenance),
+    )
 
 
 def measured(bundle: Bundle, test: Sequence[Entry], rooms: Interference, trials: int) -> Bundle:
@@ -24,28 +64,22 @@ def measured(bundle: Bundle, test: Sequence[Entry], rooms: Interference, trials:
     figures = {
         f"{TITLES[name]}, test people": x for name, x in section.figures.items() if x is not None
     }
-    spec = bundle.settings(HeartSpec)
+    model = HeartModel.of(bundle)
+    spectrum = model.spec.spectrum
     for stream, kind in enumerate(HEARTLESS):
-        rng = np.random.default_rng([0, stream, 1])  # Training's seeds have two parts.
-        sounds = [heartless(rng, kind, rooms) for _ in range(trials)]
-        readings = [spec.read(power_of(s), bundle.network) for s in sounds if s is not None]
-        if readings:
-            unclear = np.mean([spec.judge(reading).kind == UNCLEAR for reading in readings])
-            figures[f"Clips of {kind} called unclear"] = float(unclear)
+        rng, unclear = np.random.default_rng([0, stream, 1]), []  # No training seed ends in 1.
+        for sound in (heartless(rng, kind, rooms) for _ in range(trials)):
+            if sound is not None:
+                power = band_powers(spectrum, hear(ArrayRecording(sound, RATE_HZ), spectrum.audio))
+                unclear.append(model.spec.judge(model.read(power[0])).kind == UNCLEAR)
+        if unclear:
+            figures[f"Clips of {kind} called unclear"] = float(np.mean(unclear))
+    return with_figures(bundle, figures)
+
+
+def with_figures(bundle: Bundle, figures: Mapping[str, float]) -> Bundle:
+    """They go before those that the card has."""
     about = bundle.description
-    rounded = {name: round(x, 4) for name, x in (about.card.figures | figures).items()}
-    card = with_additions(about.card, figures=rounded)
+    rounded = {name: round(value, 4) for name, value in figures.items()}
+    card = about.card.model_copy(update={"figures": rounded | about.card.figures})
     return replace(bundle, description=about.model_copy(update={"card": card}))
-
-
-def limits_of(entries: Sequence[Entry]) -> tuple[str, ...]:
-    source = (
-        "children's stethoscope recordings"
-        if credits_of(entries) == (circor.CREDIT,)
-        else f"recordings of {len({entry.person for entry in entries})} people"
-    )
-    return (
-        f"{finding.CAVEAT}: it learned from {source}.",
-        "Hearing no murmur does not mean that a heart is healthy.",
-        "Single murmur clips are often false. Only a person's share of them counts.",
-    )

@@ -1,4 +1,4 @@
-"""Training crops. They are varied as band powers, which costs far less than varying sound."""
+"""Training crops: real hearts as other sensors would hear them, and sounds without a heart."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,157 +7,147 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from edge_runtime.detectors.heart.clip import DIASTOLE, NO_BEAT, S2, SYSTOLE
+from edge_runtime.detectors.heart.clip import NO_BEAT, HeartSpec
 from edge_runtime.i2s import Floats
 from edge_runtime.progress import progress
-from edge_runtime.signal.features import noise_floor, scale
-from edge_runtime.sources.emulator import Emulation
+from edge_runtime.signal.spectrum import band_powers
 from toolchain.simulate.interference import Interference
-from toolchain.simulate.shapes import log_uniform
-from toolchain.tasks.heart.network import SPEC
+from toolchain.simulate.shapes import gain, log_uniform, rms
+from toolchain.tasks.heart import variation
 from toolchain.tasks.heart.sounds import RATE_HZ, heartless, simulated_heart
-from toolchain.tasks.heart.takes import UNKNOWN, Take, phases_of, power_of
+from toolchain.tasks.heart.takes import UNKNOWN, Take, phases_of
 
-CROP_FRAMES = 256
-_BANDS = np.arange(SPEC.spectrum.bands)
-_HEARTLESS_MIX = ("speech", "noise", "noise", *["a loose microphone"] * 4, "silence")
-_SIMULATED_SHARE = 0.07
+_HEARTLESS_MIX = {
+    "silence": 0.08,
+    "speech": 0.13,
+    "noise": 0.17,
+    "repeating noise": 0.17,
+    "coughs and breath": 0.1,
+    "a loose microphone": 0.35,
+}
+_SIMULATED_SHARE = 0.05
 
 
 class Crop(NamedTuple):
-    features: Floats
+    power: Floats
     phases: np.ndarray
-    take: Take
 
 
 class Examples:
-    """Crops of real `takes`, and of `simulated` clips that are made here."""
+    """Varies real clips with `simulated` clips of its own."""
 
     def __init__(
-        self, takes: Sequence[Take], interference: Interference, simulated: int, seed: int
+        self, spec: HeartSpec, interference: Interference, simulated: int, seed: int
     ) -> None:
-        self._takes, self._hearts, self._others = takes, [], []
+        self._spec, self._bands = spec, spec.spectrum.bands
+        self.simulated_hearts: list[Take] = []
+        self._others: list[Floats] = []
         with progress("Simulating clips", simulated) as advance:
             for index in range(simulated):
                 rng = np.random.default_rng([seed, index])
-                if index % 5 == 0:
+                if index % 10 == 0:
                     audio, labels = simulated_heart(rng, interference)
-                    power = power_of(audio)
-                    self._hearts.append(Take(power, phases_of(labels, len(power)), grade=0))
-                elif (
-                    other := heartless(rng, rng.choice(_HEARTLESS_MIX), interference)
-                ) is not None:
-                    self._others.append(power_of(other))
+                    power = self._power(rng, audio)
+                    phases = phases_of(labels, len(power), spec.spectrum.hop_s)
+                    self.simulated_hearts.append(Take(power, phases))
+                else:
+                    kind = rng.choice([*_HEARTLESS_MIX], p=[*_HEARTLESS_MIX.values()])
+                    other = heartless(rng, kind, interference)
+                    if other is not None:
+                        self._others.append(self.over_floor(self._power(rng, other)))
                 advance(index + 1)
-        # The shirt microphone's noise and roll-off, measured on its emulator.
-        self._hiss = power_of(np.zeros(60 * RATE_HZ, np.float32), Emulation(self_noise=True))
-        white = np.random.default_rng(seed).normal(0, 0.1, 10 * RATE_HZ).astype(np.float32)
-        self._roll_off = power_of(white, Emulation(roll_off=True)).sum(0) / power_of(white).sum(0)
-        self._marked_odds = _cumulative([len(take.power) for take in takes])
-        self._graded_odds = _cumulative(_evened(takes))
+        rng = np.random.default_rng(seed)
+        hiss = self._power(rng, rng.standard_normal(120 * RATE_HZ, np.float32))
+        self._grain = hiss / hiss.mean(axis=0)
 
-    def heart(self, rng: Generator, *, graded: bool = False) -> Crop:
-        """With `graded`, only takes with a grade are drawn, and rare grades more often."""
-        if rng.random() < _SIMULATED_SHARE:
-            take = self._hearts[rng.integers(len(self._hearts))]
+    def heart(self, rng: Generator, take: Take, frames: int) -> Crop:
+        """Varied so widely that only the beat is sure to be left, and no murmur's grade."""
+        chosen = variation.retimed(rng, take.phases, frames) if rng.random() < 0.25 else None
+        if chosen is None:
+            chosen = variation.cropped(rng, len(take.power), frames, log_uniform(rng, 0.8, 1.25))
+        power, phases = self.over_floor(take.power[chosen]), take.phases[chosen]
+        if rng.random() < 0.2:
+            power = self.with_murmur(rng, power, phases, log_uniform(rng, 3, 1000))
+        ratio = log_uniform(rng, 1, 3) if rng.random() < 0.12 else rng.lognormal(0, 0.15)
+        power = variation.transposed(power, ratio)
+        if rng.random() < 0.3:
+            power = self._with_other_sound(rng, power)
+        return Crop(self._through_a_sensor(rng, power), phases)
+
+    def no_heart(self, rng: Generator, frames: int) -> Crop:
+        power = self._other(rng, frames)
+        if rng.random() < 0.2:
+            power = variation.repeating(rng, power)
+            power *= self._some_grain(rng, frames) ** rng.uniform(0, 0.6)
+        return Crop(self._through_a_sensor(rng, power), np.full(frames, NO_BEAT))
+
+    def same_grade(self, rng: Generator, power: Floats) -> Floats:
+        """Varied mildly enough for a murmur to stay what it is."""
+        power = variation.transposed(self.over_floor(power), rng.lognormal(0, 0.12))
+        if rng.random() < 0.3:
+            power = self._with_other_sound(rng, power)
+        if rng.random() < 0.5:
+            power = self._with_hiss(rng, power, loudest_db=5)
+        if rng.random() < 0.08:
+            power = variation.noise_suppressed(rng, self.over_floor(power))
+        return power.astype(np.float32)
+
+    def with_murmur(self, rng: Generator, power: Floats, phases: np.ndarray, peak: float) -> Floats:
+        """`peak` is its power over the floor. Half are diastolic, which few data sets have."""
+        shape = variation.murmur(rng, phases, self._bands, diastolic=rng.random() < 0.5)
+        return self.over_floor(power) + peak * shape * self._some_grain(rng, len(power))
+
+    def over_floor(self, power: Floats) -> Floats:
+        return power / self._spec.scaling.floor_of(power)
+
+    def _with_other_sound(self, rng: Generator, power: Floats) -> Floats:
+        other = self._other(rng, len(power))
+        return power + other * (log_uniform(rng, 0.2, 8) / (other.mean() + 1e-20))
+
+    def _with_hiss(self, rng: Generator, power: Floats, loudest_db: float) -> Floats:
+        levels = variation.hiss_levels(rng, self._bands, loudest_db)
+        return power + self._some_grain(rng, len(power)) * levels
+
+    def _through_a_sensor(self, rng: Generator, power: Floats) -> Floats:
+        if rng.random() < 0.15:
+            power = variation.broadened(rng, power, self._some_grain(rng, len(power)))
+            suppressed = rng.random() < 0.7
         else:
-            odds = self._graded_odds if graded else self._marked_odds
-            take = self._takes[int(np.searchsorted(odds, rng.random(), "right"))]
-        frames = _retimed(rng, take.phases) if take.person and rng.random() < 0.2 else None
-        if frames is None:
-            frames = _crop(rng, len(take.power), log_uniform(rng, 0.8, 1.25))
-        power = _transposed(take.power[frames], rng.lognormal(0, 0.08))
-        floor = noise_floor(power, SPEC.scaling.log_offset)
-        if rng.random() < 0.3:
-            other = self._other(rng)
-            power += other * (log_uniform(rng, 0.2, 5) / ((other / floor).mean() + 1e-20))
-        if rng.random() < 0.4:
-            power *= self._roll_off
-            # The heart is turned down until its floor meets the microphone's own.
-            power *= log_uniform(rng, 0.5, 30) / np.median(floor / self._hiss[:200].mean(axis=0))
-            power += self._some_hiss(rng)
-        return Crop(scale(power, SPEC.scaling), take.phases[frames], take)
+            if rng.random() < 0.55:
+                power = self._with_hiss(rng, power, loudest_db=14)
+            suppressed = rng.random() < 0.06
+        return variation.noise_suppressed(rng, self.over_floor(power)) if suppressed else power
 
-    def no_heart(self, rng: Generator) -> Crop:
-        power = self._other(rng) * np.exp(-_BANDS * rng.uniform(0, 0.3), dtype=np.float32)
-        if rng.random() < 0.3:
-            grain = self._some_hiss(rng) / self._hiss[:200].mean(axis=0)
-            power = power[_repeating(rng, power)] * grain ** rng.uniform(0, 0.6)
-        if rng.random() < 0.6:
-            power += (
-                self._some_hiss(rng)
-                * (power.mean() / self._hiss[:20].mean())
-                * log_uniform(rng, 3e-5, 1)
-            )
-        phases = np.full(CROP_FRAMES, NO_BEAT)
-        return Crop(scale(power, SPEC.scaling), phases, Take(power, phases))
-
-    def _other(self, rng: Generator) -> Floats:
+    def _other(self, rng: Generator, frames: int) -> Floats:
         power = self._others[rng.integers(len(self._others))]
-        frames = _crop(rng, len(power), log_uniform(rng, 0.75, 1.3))
-        return _transposed(power[frames], rng.lognormal(0.1, 0.3))
+        chosen = variation.cropped(rng, len(power), frames, log_uniform(rng, 0.75, 1.3))
+        return variation.transposed(power[chosen], rng.lognormal(0, 0.35))
 
-    def _some_hiss(self, rng: Generator) -> Floats:
-        return self._hiss[rng.integers(len(self._hiss) - CROP_FRAMES) :][:CROP_FRAMES]
+    def _some_grain(self, rng: Generator, frames: int) -> Floats:
+        """White noise's band powers, with a mean of 1."""
+        return self._grain[rng.integers(len(self._grain) - frames) :][:frames]
 
-
-def _crop(rng: Generator, frames: int, speed: float) -> np.ndarray:
-    start = rng.uniform(0, max(1, frames - CROP_FRAMES * speed))
-    return (start + speed * np.arange(CROP_FRAMES)).astype(int) % frames
-
-
-def _repeating(rng: Generator, power: Floats) -> np.ndarray:
-    """Frames that repeat a sound at a heart's pace, as a machine, a clock or a walker does."""
-    period = log_uniform(rng, 10, 90)
-    loudness = _cumulative(np.sqrt(power.sum(axis=1)) + 1e-12)
-    first = np.searchsorted(loudness, rng.random()) - rng.uniform(0, period)
-    return (first + (np.arange(CROP_FRAMES) + rng.uniform(0, period)) % period).astype(int) % len(
-        power
-    )
+    def _power(self, rng: Generator, audio: Floats) -> Floats:
+        """No microphone is free of hiss, and without any the whitening would hear rounding."""
+        hiss = (
+            rng.standard_normal(len(audio), np.float32) * rms(audio) * gain(rng.uniform(-90, -30))
+        )
+        return band_powers(self._spec.spectrum, (audio + hiss)[None])[0]
 
 
-def _retimed(rng: Generator, phases: np.ndarray) -> np.ndarray | None:
-    """Frames that give a child's beats a slower, faster or uneven pace, mostly by their pauses."""
-    marked = np.flatnonzero(phases != UNKNOWN)
-    phase = phases[marked]
-    pause = phase >= DIASTOLE
-    if pause.sum() < 50:
-        return None
-    beat = np.cumsum(np.diff(phase == S2, prepend=False)) // 2
-    pauses = log_uniform(rng, 0.45, 4.5) * rng.lognormal(0, rng.uniform(0, 0.35), beat[-1] + 1)
-    pace = pauses.mean() ** 0.25
-    systole = (phase >= SYSTOLE) & (phase < S2)
-    sounds = np.where(systole, pace * rng.uniform(0.85, 1.3), min(pace, 1) * rng.uniform(0.8, 1.2))
-    ends = np.cumsum(np.where(pause, pauses[beat], sounds))
-    times = rng.uniform(0, max(1, ends[-1] - CROP_FRAMES)) + np.arange(CROP_FRAMES)
-    chosen = np.searchsorted(ends, times % ends[-1])
-    frames = marked[chosen]
-    # A repeated frame would make the pause smoother than noise is.
-    repeated = (np.diff(chosen, prepend=-1) == 0) & pause[chosen]
-    for own in range(DIASTOLE, NO_BEAT):
-        if (swap := repeated & (phase[chosen] == own)).any():
-            frames[swap] = rng.choice(marked[phase == own], swap.sum())
-    return frames
+def drawing_odds(takes: Sequence[Take], simulated: Sequence[Take]) -> np.ndarray:
+    """For each of `takes` and then of `simulated`, the chance to be the next crop.
 
-
-def _transposed(power: Floats, ratio: float) -> Floats:
-    source = np.minimum(_BANDS * ratio, _BANDS[-1])
-    return power @ np.maximum(0, 1 - np.abs(source - _BANDS[:, None])).astype(np.float32)
-
-
-def _evened(takes: Sequence[Take]) -> list[float]:
-    """Weights that keep long visits from ruling, and give no murmur as much as both grades."""
+    A small source is drawn more often than its size says, and a take without marks less often.
+    """
     frames: Counter[str] = Counter()
     for take in takes:
-        frames[take.person] += len(take.power) * (take.grade != UNKNOWN)
-    weights = np.array([len(take.power) / np.sqrt(frames[take.person] + 1) for take in takes])
-    grades = np.array([take.grade for take in takes])
-    weights[grades == UNKNOWN] = 0
-    for grade, share in enumerate([0.5, 0.35, 0.15]):
-        weights[grades == grade] *= share / weights[grades == grade].sum()
-    return weights.tolist()
-
-
-def _cumulative(weights: Sequence[float] | np.ndarray) -> np.ndarray:
-    sums = np.cumsum(weights)
-    return sums / sums[-1]
+        frames[take.source] += len(take.power)
+    weights = np.array(
+        [
+            len(take.power) * (0.5 + np.mean(take.phases != UNKNOWN)) / frames[take.source] ** 0.5
+            for take in takes
+        ]
+    )
+    real = (1 - _SIMULATED_SHARE) * weights / weights.sum()
+    return np.append(real, np.full(len(simulated), _SIMULATED_SHARE / len(simulated)))

@@ -1,39 +1,34 @@
-"""The heart network: a U-shaped marker of the beat's phases, and shallow murmur graders.
-
-Marks are plentiful, so the marker can be deep. People with a murmur are few, and a deep grader
-learns them by heart: a grader sees 60 ms at a time, and the marker never sees a murmur label.
-"""
+"""The heart network: a U-shaped marker of the beat's phases. It never sees a murmur label."""
 
 from typing import Any
 
 import keras
-import numpy as np
 from keras import layers
 
-from edge_runtime.detectors.heart.clip import MARKS, VOTES, HeartSpec
-from edge_runtime.signal.decimate import BELT_AUDIO
+from edge_runtime.detectors.heart.clip import MARKS, HeartSpec
+from edge_runtime.signal.decimate import BODY_AUDIO
 from edge_runtime.signal.features import Scaling
 from edge_runtime.signal.spectrum import SpectrumSpec
+from edge_runtime.signal.whitening import Whitening
 
 Tensor = Any
 
 SPEC = HeartSpec(
     spectrum=SpectrumSpec(
-        audio=BELT_AUDIO,
-        frame_samples=320,
-        hop_samples=160,
-        fft_samples=320,
+        audio=BODY_AUDIO,
+        frame_samples=160,
+        hop_samples=80,
+        fft_samples=160,
         bands=24,
         low_hz=15,
-        high_hz=1000,
+        high_hz=850,  # Stethoscopes that record at 2 kHz hold nothing above this.
+        whitening=Whitening(fit_frames=500, step_frames=500),
     ),
     # Levels are taken over each band's floor, so the sensor's gain and colour drop out.
-    scaling=Scaling(log_offset=3e-10, reference="floor", shift=-1, divisor=2),
+    scaling=Scaling(log_offset=1e-12, reference="floor", floor_range_db=140, shift=-1, divisor=2),
     input_frames=512,
     heard_logit=1.5,  # On validation sound, between the most heart-like noise and the worst heart.
 )
-GRADERS = 5
-_GRADER_WIDTH = 24
 
 
 def marker() -> keras.Model:
@@ -51,34 +46,10 @@ def marker() -> keras.Model:
     return keras.Model(features, layers.Conv2D(MARKS, 1)(x), name="marker")
 
 
-def graders() -> keras.Model:
-    """Map [1, frames, bands] to the `VOTES` of each of `GRADERS` independent graders."""
-    features = keras.Input((1, None, SPEC.spectrum.bands))
-    hidden = _hidden(name="hidden")(features)
-    small = keras.initializers.RandomNormal(stddev=0.02)
-    votes = [
-        layers.Conv2D(VOTES, 1, kernel_initializer=small, name=f"votes_{index}")(own)
-        for index, own in enumerate(keras.ops.split(hidden, GRADERS, axis=-1))
-    ]
-    return keras.Model(features, layers.Concatenate()(votes), name="graders")
-
-
-def joined(marking: keras.Model, grading: keras.Model) -> keras.Model:
-    """The belt's network: the marks, then the graders' mean votes."""
+def for_the_belt(model: keras.Model) -> keras.Model:
+    """With the input's length fixed."""
     features = keras.Input((1, SPEC.input_frames, SPEC.spectrum.bands))
-    hidden, mean_votes = _hidden(), layers.Conv2D(VOTES, 1)
-    output = layers.Concatenate()([marking(features), mean_votes(hidden(features))])
-    hidden.set_weights(grading.get_layer("hidden").get_weights())
-    each = (grading.get_layer(f"votes_{index}").get_weights() for index in range(GRADERS))
-    kernels, biases = zip(*each, strict=True)
-    mean_votes.set_weights([np.concatenate(kernels, axis=2) / GRADERS, np.mean(biases, axis=0)])
-    return keras.Model(features, output, name="heart")
-
-
-def _hidden(name: str | None = None) -> layers.Layer:
-    return layers.Conv2D(
-        GRADERS * _GRADER_WIDTH, (1, 3), padding="same", activation="relu", name=name
-    )
+    return keras.Model(features, model(features), name="heart")
 
 
 def _convolve(x: Tensor, width: int, kernel: int, stride: int = 1) -> Tensor:

@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from edge_runtime.detectors.heart.finding import CLIP_S
 from edge_runtime.i2s import Floats
+from edge_runtime.signal.decimate import BODY_AUDIO
 from edge_runtime.spans import from_frames, merged
 from toolchain.datasets.manifest import Label
 from toolchain.simulate import body, room
@@ -14,9 +15,17 @@ from toolchain.simulate.scene import recorded, room_sound
 from toolchain.simulate.sensor import Sensor
 from toolchain.simulate.shapes import add_at, coloured_noise, gain, log_uniform, rms, struck
 
-RATE_HZ = 8000
+RATE_HZ = BODY_AUDIO.rate_hz
 _SAMPLES = CLIP_S * RATE_HZ
-HEARTLESS = ("silence", "speech", "noise", "a loose microphone")
+HEARTLESS = (
+    "silence",
+    "speech",
+    "noise",
+    "repeating noise",
+    "coughs and breath",
+    "a loose microphone",
+)
+_RECORDED: dict[str, Kind] = {"speech": "speech", "noise": "noise", "coughs and breath": "airway"}
 
 
 def simulated_heart(rng: Generator, interference: Interference) -> tuple[Floats, list[Label]]:
@@ -37,9 +46,11 @@ def simulated_heart(rng: Generator, interference: Interference) -> tuple[Floats,
 
 def heartless(rng: Generator, kind: str, interference: Interference) -> Floats | None:
     """A clip of one of `HEARTLESS`, or None where that takes recordings and there are none."""
-    if kind in ("speech", "noise"):
-        real: Kind = "speech" if kind == "speech" else "noise"
-        audio = interference.draw(rng, real, _SAMPLES, RATE_HZ)
+    if kind in _RECORDED or kind == "repeating noise":
+        if kind in _RECORDED:
+            audio = interference.draw(rng, _RECORDED[kind], _SAMPLES, RATE_HZ)
+        else:
+            audio = _looped(rng, interference)
         if audio is None:
             return None
         return recorded(
@@ -52,6 +63,18 @@ def heartless(rng: Generator, kind: str, interference: Interference) -> Floats |
     for _ in range(rng.integers(1, 4)):
         audio += _disturbance(rng, interference) * gain(rng.uniform(-10, 30))
     return recorded(rng, Sensor.random(rng, RATE_HZ)(audio))
+
+
+def _looped(rng: Generator, interference: Interference) -> Floats | None:
+    """A noise's loudest part again and again at a heart's pace, as from a machine or a walker."""
+    clip = interference.draw_clip(rng, "noise", RATE_HZ)
+    if clip is None:
+        return None
+    period = round(log_uniform(rng, 0.15, 2) * RATE_HZ)
+    start = max(0, int(np.abs(clip).argmax()) - int(rng.integers(period)))
+    once = np.zeros(period if rng.random() < 0.5 else min(period, len(clip)), np.float32)
+    add_at(once, clip, -start)
+    return np.resize(once, _SAMPLES)
 
 
 def _disturbance(rng: Generator, interference: Interference) -> Floats:

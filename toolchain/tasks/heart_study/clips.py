@@ -31,12 +31,11 @@ _MEL = SpectrumSpec(
 
 
 class Source:
-    """One recording and its clips. Only training clips overlap."""
+    """One recording and its clips, which overlap by half."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
-        step_s = CLIP_S // 2 if entry.split == "train" else CLIP_S
-        self.starts_s = range(0, int(entry.duration_s) - CLIP_S + 1, step_s)
+        self.starts_s = range(0, int(entry.duration_s) - CLIP_S + 1, CLIP_S // 2)
         file = entry.audio.stat()
         self.key = (str(entry.audio), file.st_size, file.st_mtime_ns, entry.channel, self.starts_s)
 

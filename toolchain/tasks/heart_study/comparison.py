@@ -12,6 +12,7 @@ from toolchain.tasks.heart_study.clips import Clips, Task
 from toolchain.tasks.heart_study.plan import Trial
 
 FUSION = "Majority vote"
+BELT = "The belt's model"  # It may have learnt from the development people, so it has no vote.
 
 
 class Result(NamedTuple):
@@ -34,7 +35,7 @@ def compare(clips: Clips, task: Task, trials: Mapping[str, Sequence[Trial]]) -> 
         for trial in own
         if trial.task == task.name
     ]
-    ranked = [result.trial.predicted for result in best_of_each(results)]
+    ranked = [result.trial.predicted for result in best_of_each(results) if result.method != BELT]
     for count in range(3, len(ranked) + 1):
         vote = Trial(task.name, f"best {count}", majority(ranked[:count]))
         results.append(_result(clips, task, FUSION, vote))

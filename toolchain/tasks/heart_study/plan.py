@@ -1,5 +1,6 @@
 """What every method is given, and what it gives back."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +31,9 @@ class Plan(NamedTuple):
     clips: Clips
     cache: Cache
     budget: Budget
-    image_network: str
+    image_networks: Sequence[str]
     seed: int
+    belt_model: str = "heart"
 
 
 class Trial(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from edge_runtime.detectors.heart.finding import CAVEAT, KIND_WORDS, NO_MURMUR
 from toolchain.page import Block, Heading, Plot, Table, new_axes
 from toolchain.tasks.heart_study.clips import SPLITS, Clips, Task
-from toolchain.tasks.heart_study.comparison import Result, best_of_each, measures, z_test
+from toolchain.tasks.heart_study.comparison import BELT, Result, best_of_each, measures, z_test
 
 FORMAT_VERSION = 1
 Results = Mapping[str, Sequence[Result]]  # by task
@@ -55,6 +55,10 @@ def summary(clips: Clips, results: Results, budgets: Budgets) -> list[Block]:
     costs = [[name, each["budget"], round(each["cpu_s"])] for name, each in budgets.items()]
     blocks.append(Table("What each method had", ["Method", "Budget", "CPU s"], costs))
     blocks.append("Intervals resample people.")
+    if any(result.method == BELT for own in results.values() for result in own):
+        blocks.append(
+            f"{BELT} is not trained here. People whom it learnt from flatter its figures."
+        )
     if NO_MURMUR in every.classes:
         blocks.append(f"{CAVEAT}. The paper's figures come from other data and do not compare.")
     return blocks
@@ -64,7 +68,8 @@ def details(clips: Clips, results: Results) -> list[Block]:
     blocks: list[Block] = []
     for task in clips.tasks:
         every = results[task.name]
-        best = best_of_each(every)
+        if not (best := best_of_each(every)):
+            continue
         titles = [_MEASURE_TITLES.get(n, n.capitalize()) for n in measures(best[0].matrix)]
         blocks += [
             Heading(task.name),
@@ -104,8 +109,8 @@ def _lead(result: Result, other: Result) -> float | None:
 
 def _confusion_table(task: Task, result: Result) -> Table:
     rows = [
-        [word, *(f"{count} ({count / sum(counts):.0%})" for count in counts)]
-        for word, counts in zip(_words(task), result.matrix[:, :-1].tolist(), strict=True)
+        [word, *(f"{count} ({count / sum(counts):.0%})" for count in counts[:-1])]
+        for word, counts in zip(_words(task), result.matrix.tolist(), strict=True)
     ]
     caption = f"{result.method} ({result.trial.variant}): test clips by label (rows) and answer"
     return Table(caption, ["", *_words(task)], rows)

@@ -11,7 +11,7 @@ from edge_runtime.files import replacing
 from edge_runtime.progress import say
 from toolchain.page import Block, write_page
 from toolchain.tasks.heart_study import report
-from toolchain.tasks.heart_study.comparison import compare
+from toolchain.tasks.heart_study.comparison import BELT, compare
 from toolchain.tasks.heart_study.plan import Plan
 
 
@@ -25,9 +25,10 @@ class Method(NamedTuple):
 METHODS = {
     "functionals": Method("ComParE functionals", "opensmile", "opensmile"),
     "audio_words": Method("Bag of audio words"),
-    "deep_spectrum": Method("Deep spectrum", "huggingface_hub", "pretrained"),
+    "deep_spectrum": Method("Deep spectrum", "keras_hub", "pretrained"),
     "autoencoder": Method("Autoencoder"),
     "end_to_end": Method("End to end"),
+    "belt": Method(BELT),
 }
 
 
