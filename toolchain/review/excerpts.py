@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 
 from edge_runtime.sources.recording import FileRecording
-from edge_runtime.spans import Spans, as_spans, complement, contains, merged, without
+from edge_runtime.spans import Spans, as_spans, complement, contains, joined, merged, without
 from toolchain.datasets.manifest import Entry, Label
 from toolchain.review.sounds import Sound
 from toolchain.review.workbench import Workbench
@@ -18,6 +18,7 @@ from toolchain.spectrogram import read_excerpt
 _HELD_OUT_ONE_IN = 3
 _CONTEXT_S = 5.0  # on each side, since a model judges a sound by the floor and rhythm around it
 _LONGEST_S = 120
+_MARGIN_S, _GUARD_S = 0.35, 0.05
 _TIME_BLOCKS, _LONGEST_BLOCK_S = 9, 600
 _HIGHEST_RATE_HZ = 16_000
 
@@ -82,8 +83,12 @@ def divide(workbench: Workbench) -> Division:
     for block in blocks:
         for channel in workbench.sounds[block.sound].channels:
             stretches = as_spans(sorted(sampled.get((block.sound, channel), [])))
-            part = division.held_out if block.group in held else division.learning
-            part += _pieces(workbench, block, channel, stretches)
+            known = workbench.reviewed(block.sound, channel)
+            if block.group in held:
+                division.held_out.extend(_pieces(workbench, block, channel, known, stretches))
+            elif len(known):
+                known = _with_margins(workbench, block.sound, channel, known)
+                division.learning.extend(_pieces(workbench, block, channel, known, stretches))
     return division
 
 
@@ -112,9 +117,22 @@ def _blocks(sounds: Sequence[Sound]) -> tuple[str, list[_Block]]:
     return "parts of the recordings", blocks
 
 
-def _pieces(workbench: Workbench, block: _Block, channel: int, stretches: Spans) -> Iterator[Piece]:
+def _with_margins(workbench: Workbench, sound: int, channel: int, reviewed: Spans) -> Spans:
+    """Beside a decided event, time in which the model heard nothing at all is background.
+
+    The event's own few frames would show no edge, and would hardly ever be drawn for training.
+    """
+    decided = reviewed[reviewed[:, 1] - reviewed[:, 0] < workbench.target.stretch_s / 2]
+    undecided = workbench.undecided(sound, channel) + np.array([-_GUARD_S, _GUARD_S])
+    margins = decided + np.array([-_MARGIN_S, _MARGIN_S])
+    return joined([*reviewed, *without(margins, undecided, workbench.sounds[sound].duration_s)])
+
+
+def _pieces(
+    workbench: Workbench, block: _Block, channel: int, known: Spans, stretches: Spans
+) -> Iterator[Piece]:
     sound = workbench.sounds[block.sound]
-    reviewed = merged(workbench.reviewed(block.sound, channel).clip(block.start_s, block.end_s))
+    reviewed = merged(known.clip(block.start_s, block.end_s))
     if not len(reviewed):
         return
     events = workbench.truth(block.sound, channel)

@@ -163,6 +163,12 @@ class Workbench:
         with self._lock:
             return self._labels[sound].on(channel).reviewed
 
+    def undecided(self, sound: int, channel: int) -> Spans:
+        """Events and near misses."""
+        with self._lock:
+            rows = self._candidates.of(sound)
+            return spans_of(rows[(rows["channel"] == channel) & (rows["verdict"] == Verdict.OPEN)])
+
     def truth(self, sound: int, channel: int, *, tentative: bool = False) -> Spans:
         """The labels of the model's sound."""
         kinds = self.target.labels_for(self.target.kinds[0])
