@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_runtime import i2s
+from edge_runtime import clock, i2s
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.service import Service
 from edge_runtime.config import find_config, load_config
@@ -112,6 +112,7 @@ def day(path: Path, hours: float) -> dict[str, object]:
 
 def kills(path: Path, count: int) -> dict[str, object]:
     """Each run hears the same words, so what it logged must be a prefix of an undisturbed run."""
+    clock.RTC_CLASS = path / "no-clock"  # This computer's readings would differ from run to run.
     calm, committed = new_belt(path / "calm"), []
 
     def counted(_: object) -> Capture:
