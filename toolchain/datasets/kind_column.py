@@ -18,6 +18,7 @@ _SURE = (
 _LIKELY = (
     *("category", "event", "eventtype", "events", "soundtype", "calltype", "sound", "type"),
     *("species", "commonname", "speciescode", "scientificname", "tags", "tag", "annotations"),
+    *("code", "classid", "labelid", "target"),
     *("text", "value", "marker", "markername", "title", "name"),
 )
 _UNRELATED = re.compile(
@@ -33,7 +34,7 @@ _KNOWN_KINDS = {*TASK_KINDS, *BACKGROUND_KINDS, UNANNOTATED}
 
 
 def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | None) -> list[int]:
-    """One column, or one for each tier of an ELAN export. None, if these rows name no kind."""
+    """One column, or one for each tier of an ELAN export. Empty if these rows name no kind."""
     headings = [plain_heading(heading) for heading in layout.header]
     if asked:
         if plain_heading(asked) not in headings:
@@ -54,7 +55,7 @@ def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | 
         return sorted(found, key=lambda column: spellings.index(headings[column]))
 
     if has_a_column_for_each_tier(layout):
-        return [c for c, heading in enumerate(layout.header) if not _ELAN_TIME.match(heading)]
+        return _tier_columns(layout)
     if sure := headed(_SURE, words):
         return sure[:1]
     likely = headed(_LIKELY, words)
@@ -77,14 +78,26 @@ def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | 
 
 
 def has_a_column_for_each_tier(layout: Layout) -> bool:
-    is_elan = "onset" in layout.roles and any(
-        heading.startswith("Begin Time - ") for heading in layout.header
-    )
+    """ELAN's export has a header only in this form."""
+    is_elan = any(heading.startswith("Begin Time - ") for heading in layout.header)
+    has_kind_column = any(plain_heading(heading) in _SURE for heading in layout.header)
     return (
         is_elan
         and "tier" not in layout.roles
-        and not {*_SURE} & {*map(plain_heading, layout.header)}
+        and not has_kind_column
+        and bool(_tier_columns(layout))
     )
+
+
+def _tier_columns(layout: Layout) -> list[int]:
+    return [
+        column
+        for column, heading in enumerate(layout.header)
+        if heading
+        and column not in layout.roles.values()
+        and not _ELAN_TIME.match(heading)
+        and not _UNRELATED.fullmatch(plain_heading(heading))
+    ]
 
 
 def text_on_tier(tier: str, text: str) -> str:

@@ -17,7 +17,7 @@ from toolchain.datasets.label_rows import NO_CHANNEL, LabelRows, channel_number
 from toolchain.datasets.labels import Labels, meaning, normal_name, repeated, reviewer_in
 from toolchain.datasets.tables import Table, given, number, read_tables, seconds, too_many_cells
 
-_BATCH_ROWS = 2000
+_BATCH_ROWS = 500  # Larger ones give the garbage collector more work.
 _MAX_TIME_S = 1e8
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # First cells of rows that hold no label: Audacity's frequency ranges, and a spreadsheet's sums.
@@ -107,11 +107,18 @@ class _Batch:
     ) -> Iterator[tuple[Sequence[str], Any]]:
         """Each row's text, and which rows count. There are several for a column to each tier."""
         layout = self._layout
-        if has_a_column_for_each_tier(layout):
-            for column in kind_columns:
-                tier, cells = layout.header[column], self._column(column)
-                annotated = np.array([bool(cell.strip()) for cell in cells])
-                yield [text_on_tier(tier, cell) for cell in cells], annotated
+        if has_a_column_for_each_tier(layout) and kind_columns:
+            tiers = {layout.header[column]: self._column(column) for column in kind_columns}
+            filled = np.array([[bool(cell.strip()) for cell in cells] for cells in tiers.values()])
+            if not label_column and (blank := ~filled.any(axis=0)).any():
+                if len(tiers) > 1:
+                    raise SomasoundError(
+                        f"{self._place_of(int(blank.argmax()))}: no telling which tier this"
+                        " annotation is on, as it has no text; import the .eaf file instead"
+                    )
+                filled[:] = True
+            for (tier, cells), counted_rows in zip(tiers.items(), filled, strict=True):
+                yield [text_on_tier(tier, cell) for cell in cells], counted_rows
             return
         texts = self._column(kind_columns[0]) if kind_columns else self._rest_of_rows()
         counted: Any = slice(None)

@@ -33,7 +33,9 @@ def folded(text: str) -> str:
 @lru_cache(1000)
 def normal_name(text: str) -> str:
     """`Bowel sound ` is `bowel_sound`."""
-    return "_".join(re.findall(r"[^\W_]+", folded(text)))
+    # Indic and Thai scripts write their vowels as marks, which are no letters to `isalnum`.
+    kept = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in folded(text))
+    return "_".join(word for word in "".join(kept).split() if any(map(str.isalnum, word)))
 
 
 class Meaning(NamedTuple):

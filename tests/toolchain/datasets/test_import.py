@@ -119,6 +119,11 @@ SAME_LABELS = {
         "Begin Time - msec\tEnd Time - msec\tgut\tspeech\tFile\n500\t750\tbowel\t\ta.eaf\n"
         "1250\t1500\tbowel?\t\ta.eaf\n2000\t2500\t\tx\ta.eaf\n3000\t4000\tignore\t\ta.eaf\n",
     ),
+    "elan with one tier": (
+        "a.txt",
+        "Begin Time - ss.msec\tEnd Time - ss.msec\tdefault\tcomments\n"
+        + each_line("{}\t{}\t{}\tloud", CLEAN.replace("\tbowel\n", "\t\n")),
+    ),
     "file names under any heading": (
         "all.csv",
         "Aufnahme,start,end,label\n" + each_line("a.mp3,{},{},{}"),

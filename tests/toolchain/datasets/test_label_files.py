@@ -24,7 +24,7 @@ def events_by_name(folder, **options):
     return {entry.audio.name: entry.events for entry in load(folder, **options)[0]}
 
 
-@pytest.mark.parametrize("word", ["кашель", "咳", "ğ", "râle", "βήχας", "Ж"])
+@pytest.mark.parametrize("word", ["кашель", "咳", "ğ", "râle", "βήχας", "Ж", "खाँसी"])
 @pytest.mark.parametrize("rows", [1, 2, 7, 40])
 def test_valid_utf8_is_utf8(tmp_path, word, rows):
     (tmp_path / "a.txt").write_text("".join(f"{n}\t{n}.5\t{word}\n" for n in range(rows)), "utf-8")
