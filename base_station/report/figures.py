@@ -107,7 +107,7 @@ def measure(
     kinds = {task: hearing.kinds_by_model(track.events) for task, track in hearing.by_task.items()}
     files_of: dict[str, list[Undated]] = defaultdict(list)
     for each in hearing.undated:
-        if each.file in people:
+        if each.file and each.file in people:
             files_of[people[each.file]].append(each)
     # Each is a named person, a file that stands alone, or None for whoever wore the belt.
     files = (each.stored.run.recording for each in selection.excerpts)

@@ -104,32 +104,31 @@ class SkinContact:
         self.on_skin = [verdicts.get(row, shirt_is_on) for row in range(len(power))]
 
     def _is_steady(self, levels: dict[int, float]) -> bool:
-        """No microphone on the skin has grown quieter, and none off it louder."""
+        """No sign is unconfirmed, no microphone on the skin is quieter, and none off it louder."""
+        latest = (sign for sign in self._last_signs.values() if sign.block == self._judged_block)
         before = self._judged_levels
-        in_doubt = any(
-            m.block == self._judged_block and not m.confirmed for m in self._last_signs.values()
-        )
-        return (
-            not in_doubt
-            and levels.keys() == before.keys()
-            and all(
-                (before[row] - level if self.on_skin[row] else level - before[row]) < _STEADY_DB
-                for row, level in levels.items()
-            )
+        if levels.keys() != before.keys() or not all(sign.confirmed for sign in latest):
+            return False
+        return all(
+            (before[row] - level if self.on_skin[row] else level - before[row]) < _STEADY_DB
+            for row, level in levels.items()
         )
 
     def _remember(self, audible: dict[int, _Signs]) -> dict[int, float]:
         """For each row that has shown signs of skin lately, its own level at the time."""
         now = self._blocks
-        last = {r: m for r, m in self._last_signs.items() if now - m.block < _REMEMBERED_BLOCKS}
+        last = self._last_signs = {
+            row: sign
+            for row, sign in self._last_signs.items()
+            if now - sign.block < _REMEMBERED_BLOCKS
+        }
         for row, signs in audible.items():
             if signs.of_skin:
-                confirmed = row in last and (
-                    abs(signs.own_dbfs - last[row].own_dbfs) < _CONFIRMING_DB
-                )
-                last[row] = _Memory(now, signs.own_dbfs, confirmed)
-        self._last_signs = last
-        return {row: m.own_dbfs for row, m in last.items() if m.confirmed or m.block == now}
+                change_db = abs(signs.own_dbfs - last[row].own_dbfs) if row in last else np.inf
+                last[row] = _Memory(now, signs.own_dbfs, confirmed=change_db < _CONFIRMING_DB)
+        return {
+            row: sign.own_dbfs for row, sign in last.items() if sign.confirmed or sign.block == now
+        }
 
 
 def on_skin(audio: Floats) -> list[bool]:
