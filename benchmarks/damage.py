@@ -32,6 +32,7 @@ from firmware_bridge.pairing import pair
 from firmware_bridge.responder import Responder
 from firmware_bridge.server import Server
 
+_FAILURES = ("blocked", "altered", "miscounted")
 _COMMIT_SAMPLES = 5 * RATE_HZ
 _BOWEL_PER_HOUR = 1380  # With heart clips and swallows, 50,000 events a day.
 
@@ -66,7 +67,10 @@ class Trials:
     def flip(self, bit: int) -> Counter[str]:
         content = bytearray(self.sound_log)
         content[bit // 8] ^= 1 << bit % 8
-        return self.try_log(content)
+        outcome = self.try_log(content)
+        if any(outcome[what] for what in _FAILURES):
+            print(f"bit {bit}: {dict(+outcome)}", file=sys.stderr)
+        return outcome
 
     def try_log(self, content: bytes | bytearray) -> Counter[str]:
         shutil.rmtree(self._belt.corrupt_logs, ignore_errors=True)
@@ -116,7 +120,7 @@ def main(flips: int = 1000, minutes: int = 30, seed: int = 0) -> None:
     for what in "mended", "blocked", "altered", "lost", "miscounted":
         counts = [outcome[what] for outcome in outcomes]
         print(f"  {what:12}{np.count_nonzero(counts):5} flips, at most {max(counts)}")
-    if any(outcome[what] for outcome in outcomes for what in ("blocked", "altered", "miscounted")):
+    if any(outcome[what] for outcome in outcomes for what in _FAILURES):
         raise typer.Exit(1)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
 from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
-from edge_runtime.log.checksums import all_match, checksum, is_plausible
+from edge_runtime.log.checksums import all_match, checksum, is_plausible, may_be_of_version_1
 from edge_runtime.log.database import (
     SQLITE_ERRORS,
     DamagedError,
@@ -71,7 +71,8 @@ def _some_records_are_sound(store: Store) -> bool:
     while run_ids and checked < _RECORDS_A_CHECK:
         stored = store.db.execute(_SELECT_RECORDS, (run_ids.pop(),))
         while rows := stored.fetchmany(10_000):
-            if not all_match(rows):
+            unchecked = (row for row in rows if row[-1] is None)
+            if not (all_match(rows) and all(map(may_be_of_version_1, unchecked))):
                 return False
             checked += len(rows)
     return True

@@ -12,6 +12,7 @@ from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.log.records import (
     DETAIL,
     MAX_NUMBER,
+    NUMBERED_COLUMNS,
     RUN,
     SEQ,
     TYPE,
@@ -54,8 +55,15 @@ def are_plausible_marks(log_id: object, *seqs: object) -> bool:
     return is_an_id and all(isinstance(seq, int) and 0 <= seq < MAX_NUMBER for seq in seqs)
 
 
+def may_be_of_version_1(row: Row) -> bool:
+    """One bit can join two fields' headers, which moves the checksum into the column before it."""
+    return row[NUMBERED_COLUMNS.index("prominence_db")] is None
+
+
 def is_plausible(row: Row, runs: Mapping[int, Run]) -> bool:
     """Version 1 wrote no checksums, so its rows can only be asked to make sense."""
+    if not may_be_of_version_1(row):
+        return False
     try:
         record = from_row(row[TYPE:])
         if isinstance(record, Run):

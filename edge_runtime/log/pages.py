@@ -29,7 +29,7 @@ Recognise = Callable[[list[Any], int | None, bool], T | None]
 
 
 def rows_in(path: Path, recognise: Recognise[T]) -> Iterator[T]:
-    """Every row of every table and index that `recognise` accepts, in no order."""
+    """Every row of every table and index that `recognise` accepts, in no order, some twice."""
     with closing(_Pages(path)) as pages:
         for number in range(1, pages.count + 1):
             yield from _rows_of_page(pages, number, recognise)
@@ -85,17 +85,19 @@ def _rows_of_page(pages: _Pages, number: int, recognise: Recognise[T]) -> Iterat
     if kind not in _KINDS_WITH_ROWS:
         return
     count, offsets, failed = int.from_bytes(page[header + 3 : header + 5]), pointers(kind), []
+    read: set[int] = set()
     for index, offset in enumerate(offsets):
-        if row := row_at(page, offset, kind):
+        if offset not in read and (row := row_at(page, offset, kind)):
+            read.add(offset)
             yield row
         elif index >= count:
             break
         else:
             failed.append(offset)
     for offset in failed if len(failed) <= _MAX_REPAIRS_A_PAGE else ():
+        # A changed offset can lead to another sound row, so the search does not stop at the first.
         attempts = (row_at(*changed, kind, True) for changed in _one_bit_changed(page, offset))
-        if row := next(filter(None, attempts), None):
-            yield row
+        yield from filter(None, attempts)
 
 
 def _one_bit_changed(page: bytes, offset: int) -> Iterator[tuple[bytes, int]]:

@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.i2s import RATE_HZ
-from edge_runtime.log.checksums import are_plausible_marks, checksum, is_plausible
+from edge_runtime.log.checksums import (
+    are_plausible_marks,
+    checksum,
+    is_plausible,
+    may_be_of_version_1,
+)
 from edge_runtime.log.database import SQLITE_ERRORS
 from edge_runtime.log.event_log import EventLog, Marks
 from edge_runtime.log.pages import rows_in
@@ -62,8 +67,9 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
         columns = ", ".join(NUMBERED_COLUMNS[1:])
         scratch.execute(f"CREATE TABLE found (seq INTEGER PRIMARY KEY, {columns}, has_checksum)")
         marks, last_seq = _collect(damaged, scratch, log_id)
-        if not marks.log_id:
-            return last_seq  # Under a new id, the station would store sent records again.
+        if not marks.log_id:  # Under a new id the station would store sent records again.
+            marks = Marks(log.log_id, 0, 0)
+            scratch.execute("DELETE FROM found")
         runs = {
             row[SEQ]: Run.model_validate_json(row[DETAIL])
             for row in scratch.execute("SELECT * FROM found WHERE type = 'run'")
@@ -209,7 +215,8 @@ def found_row(columns: Iterable[str], values: list[Any], repaired: bool) -> Foun
     if isinstance(row[SCORE], int):  # SQLite stores a whole real number as an integer.
         row = (*row[:SCORE], float(row[SCORE]), *row[SCORE + 1 :])
     if named["checksum"] is None:
-        return FoundRow(row, False) if isinstance(row[SEQ], int) and not repaired else None
+        is_of_version_1 = isinstance(row[SEQ], int) and may_be_of_version_1(row)
+        return FoundRow(row, False) if is_of_version_1 and not repaired else None
     return FoundRow(row, True) if checksum(row) == named["checksum"] else None
 
 

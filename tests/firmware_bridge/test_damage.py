@@ -6,10 +6,10 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 
 import pytest
-from base_station.fleet.overview import list_fleet
 
 from base_station.report import write_report
 from base_station.store.mending import mend_if_damaged
@@ -17,12 +17,16 @@ from base_station.store.store import STORE_NAME, Store, corrupt_stores
 from benchmarks.damage import Trials, write_log
 from edge_runtime.belt.storage import Storage
 from edge_runtime.errors import SomasoundError
+from edge_runtime.log.checksums import is_plausible
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import LOST, USABLE, Event
+from edge_runtime.log.salvage import FoundRow, _recognise
 from firmware_bridge import batches
 from firmware_bridge.desk import desk_belt
 from firmware_bridge.errors import BadMessage
 from tests.firmware_bridge.rig import Rig, logged, make_records, make_run, stored
+from tests.firmware_bridge.test_sync import list_fleet
 
 PAGE = 4096
 
@@ -57,6 +61,24 @@ def test_a_flipped_bit_costs_no_record(trials):
     outcomes = [+trials.flip(8 * place + rng.randrange(8)) for place in places]
     assert all(outcome.keys() <= {"mended"} for outcome in outcomes)
     assert sum(outcome["mended"] for outcome in outcomes) > len(places) / 2
+
+
+def test_every_bit_of_a_records_header_and_of_the_pointer_to_it_is_corrected(tmp_path):
+    """Rows of 64 bytes, so that one bit of a pointer leads from one to another."""
+    events = [Event(2, "x" * 15, 2**24 + n, 2**25, 0.9, -50, 300, "m") for n in range(5)]
+    with EventLog(path := tmp_path / "events.db") as log:
+        log.append(log.start_run(make_run()), events)
+        rows = set(log.rows(0, -1))
+    sound = path.read_bytes()
+    pointer = 2 * PAGE + 8 + 2 * 2
+    before, start = (int.from_bytes(sound[at : at + 2]) for at in (pointer - 2, pointer))
+    assert before - start == 64
+    places = [pointer, pointer + 1, *range(2 * PAGE + start, 2 * PAGE + start + 24)]
+    for place, bit in product(places, range(8)):
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << bit]) + sound[place + 1 :])
+        found = [each for each in rows_in(path, _recognise) if isinstance(each, FoundRow)]
+        assert {each.row for each in found if each.has_checksum} == rows, (place, bit)
+        assert not any(is_plausible(f.row, {1: make_run()}) for f in found if not f.has_checksum)
 
 
 def test_a_zeroed_page_costs_its_records_and_their_commits_and_each_is_counted(trials):
