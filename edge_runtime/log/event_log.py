@@ -1,13 +1,13 @@
 """The belt's append-only log, which is also its outbox."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.checksums import checksum, checksums, is_plausible, with_checksums
+from edge_runtime.log.checksums import all_match, checksum, checksums, is_plausible, with_checksums
 from edge_runtime.log.database import is_damage, open_database, snapshot, transaction
 from edge_runtime.log.records import (
     DETAIL,
@@ -109,7 +109,8 @@ class EventLog:
             rows = self._copies("run")
             for row in rows:  # The station is sent the original.
                 query = f"SELECT {COLUMNS} FROM records NOT INDEXED WHERE seq = ?"
-                self._require(self._checked(self._db.execute(query, (row[SEQ],))) == [row])
+                originals = self._db.execute(query, (row[SEQ],)).fetchall()
+                self._require(all_match(originals) and [each[:-1] for each in originals] == [row])
         return {row[SEQ]: Run.model_validate_json(row[DETAIL]) for row in rows}
 
     def start_run(self, run: Run) -> int:
@@ -275,15 +276,14 @@ class EventLog:
             f"SELECT {COLUMNS} FROM records INDEXED BY copies WHERE detail NOT NULL AND type = ?"
             " ORDER BY seq DESC LIMIT ?"
         )
-        return self._checked(self._db.execute(query, (record_type, newest)))[::-1]
+        return self._checked(self._db.execute(query, (record_type, newest)), runs={})[::-1]
 
-    def _checked(self, cursor: sqlite3.Cursor) -> list[Row]:
+    def _checked(self, cursor: sqlite3.Cursor, runs: Mapping[int, Run] | None = None) -> list[Row]:
         stored = cursor.fetchall()
         rows = [row[:-1] for row in stored]
         stated = [row[-1] for row in stored]
         if (found := checksums(rows)) != stated:
-            only_runs = all(row[TYPE] == "run" for row in rows)
-            runs = {} if only_runs else self.runs()
+            runs = self.runs() if runs is None else runs  # Rows of version 1 must fit theirs.
             for row, its, expected in zip(rows, found, stated, strict=True):
                 self._require(is_plausible(row, runs) if expected is None else its == expected)
         return rows

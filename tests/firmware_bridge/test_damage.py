@@ -54,7 +54,7 @@ def page_holding(path, text):
 def test_a_flipped_bit_costs_no_record(trials):
     """In the file's header, and in each page's header, first row and any other byte."""
     rng, log = random.Random(0), trials.sound_log
-    places = [16, 18, 31, 63, 71]
+    places = [16, 18, 31, 63, 71, log.index(b"run{"), log.rindex(b"run{")]
     for start in range(0, len(log), PAGE):
         used = [place for place in range(start, start + PAGE) if log[place]]
         places += [start + rng.randrange(12), start + PAGE - 1, rng.choice(used)]
