@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -82,13 +81,8 @@ def review(page: Page, meter: Meter, title: str, zooms: int) -> None:
     meter.time(page, "zoom", "-" * zooms + "++++")
 
 
-def wait_until(page: Page, meter: Meter, done: Callable[[str], bool]) -> None:
-    while not done(page.inner_text("#detection")):
-        meter.watch_memory()
-        page.wait_for_timeout(2000)
-
-
-def main(hours: float = 8, rate: int = 8000, flac: bool = False) -> None:
+def main(hours: float = 8, rate: int = 8000, flac: bool = False, finish: bool = True) -> None:
+    """--no-finish does not wait for the end of detection."""
     zooms = int(np.log2(hours * 3600 / 4))
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
         record(Path(folder, "day.flac" if flac else "day.wav"), hours, rate)
@@ -108,8 +102,11 @@ def main(hours: float = 8, rate: int = 8000, flac: bool = False) -> None:
                     f" with {(meter.cpu_ms() - before_ms) / 1000:.2f} s of CPU"
                 )
                 review(page, meter, "While detection goes on", min(zooms, 6))
-                wait_until(page, meter, lambda text: "done" in text)
-                review(page, meter, f"Afterwards: {page.inner_text('#counts')}", zooms)
+                while finish and "done" not in page.inner_text("#detection"):
+                    meter.watch_memory()
+                    page.wait_for_timeout(2000)
+                state = f"{page.inner_text('#detection')} {page.inner_text('#counts')}"
+                review(page, meter, state, zooms)
                 print(f"Peak memory of the server and its processes: {meter.peak_mb:.0f} MB")
             finally:
                 server.terminate()

@@ -165,13 +165,16 @@ def _adapt(model: str, division: Division, steps: int | None, out: Path, send: S
     from toolchain.spotter.options import Options
 
     target = Target.of(model)
+    assert target.spec
     with tempfile.TemporaryDirectory() as scratch, redirect_stderr(_Stages(send)):
         say("cutting out the reviewed sound")
         learning, held_out = (
             _written(pieces, Path(scratch, name), target.kinds[0])
             for name, pieces in (("learning", division.learning), ("held-out", division.held_out))
         )
-        options = Options(fine_tune=model, steps=steps, labels=target.kinds)
+        # Scattered decisions cannot show where events end or join, so those rules stay.
+        rules = target.spec.model_dump(include={"threshold", "merge_gap_s"})
+        options = Options(fine_tune=model, steps=steps, labels=target.kinds, event_rules=rules)
         bundle = train_spotter(learning, Path(scratch, out.name), options)
         say("comparing the two models on the held-out sound")
         old, new = (scored(each, division.held_out, held_out) for each in (target.bundle, bundle))
