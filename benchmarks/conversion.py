@@ -1,6 +1,7 @@
-"""Check the two ONNX routes on real heart sounds, and time B2 against a stock conversion.
+"""Check the ONNX routes and recurrent networks on real heart sounds, and time B2.
 
     python benchmarks/conversion.py beats CIRCOR_FOLDER beats_effunet.onnx WORK
+    python benchmarks/conversion.py recurrent CIRCOR_FOLDER WORK
     python benchmarks/conversion.py b2 stock_int8.tflite.xz WORK
 
 `b2` takes the WORK folder of benchmarks/networks.py.
@@ -13,12 +14,19 @@ import numpy as np
 from networks import somasound
 
 from edge_runtime.bundle import load_bundle
+from edge_runtime.spans import contains
 from toolchain.bench.measure import cpu_ms, load_baseline
 from toolchain.convert.gate import spread
+from toolchain.convert.model_file import convert_file
+from toolchain.convert.report import measure
+from toolchain.convert.spec_file import read_spec
 from toolchain.datasets.circor import read_circor
 from toolchain.datasets.manifest import write_manifest
+from toolchain.datasets.splits import in_split, split_by_person
+from toolchain.tracks import read_tracks
 
 BEATS_SPEC = Path(__file__).parents[1] / "examples" / "beats.toml"
+CRNN_SPEC = BEATS_SPEC.with_name("crnn.toml")
 
 
 def beats(circor, model, work):
@@ -35,6 +43,42 @@ def beats(circor, model, work):
     options = ["--spec", BEATS_SPEC, "--calibration", calibration, "--validation", scored]
     print(somasound("convert", model, *options, "--out", bundle)["figures"])
     print("replayed F1", somasound("evaluate", scored, "--model", bundle)["overall"]["f1"])
+
+
+def recurrent(circor, work):
+    """Train two small CRNNs briefly, and convert them against other people's labels."""
+    import keras
+    from keras import layers
+
+    entries, spec = split_by_person(read_circor(circor)), read_spec(CRNN_SPEC)
+    training = spread(in_split(entries, "train"), 60)
+    calibration = write_manifest(spread(training, 24), work / "train.json")
+    scored = write_manifest(spread(in_split(entries, "validation"), 40), work / "validation.json")
+    windows = []
+    for track in read_tracks(training, spec.spectrum, ("s1", "s2")):
+        is_beat, is_unscored = (contains(s, track.times_s) for s in (track.events, track.unscored))
+        for start in range(0, len(track.power) - spec.window_frames, spec.window_frames):
+            part = slice(start, start + spec.window_frames)
+            windows.append(
+                (spec.network_input(track.power[part]), is_beat[part], ~is_unscored[part])
+            )
+    features, truth, weights = (np.array(each, np.float32) for each in zip(*windows, strict=True))
+    for cell in (layers.GRU, layers.LSTM):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential(
+            [
+                keras.Input(features.shape[1:]),
+                layers.Conv1D(16, 5, padding="same"),
+                layers.LeakyReLU(0.1),
+                layers.Bidirectional(cell(16, return_sequences=True)),
+                layers.Dense(1, activation="sigmoid"),
+            ]
+        )
+        model.compile(keras.optimizers.Adam(0.01), "binary_crossentropy")
+        model.fit(features, truth[..., None], sample_weight=weights, epochs=6, verbose=0)
+        model.save(path := work / f"{cell.__name__}.keras")
+        report = measure(convert_file(path, spec, calibration, scored, ("s1", "s2"))[1])
+        print(cell.__name__, report["figures"], report["tried"], f"{report['latency_ms']:.1f} ms")
 
 
 def b2(baseline, work):
@@ -56,4 +100,4 @@ def b2(baseline, work):
 
 
 if __name__ == "__main__":
-    {"beats": beats, "b2": b2}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {"beats": beats, "recurrent": recurrent, "b2": b2}[sys.argv[1]](*map(Path, sys.argv[2:]))

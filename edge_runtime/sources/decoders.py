@@ -90,9 +90,9 @@ class SndfileDecoder:
         with self._opened() as (sound, file):
             # Only a FLAC of known length is sure to seek to the very sample.
             is_sized_flac = self.format == "FLAC" and self.frames is not None
-            done = (
-                sound.seek(first_frame) if is_sized_flac and 0 < first_frame < sound.frames else 0
-            )
+            done = 0
+            if is_sized_flac and 0 < first_frame < sound.frames:
+                done = sound.seek(first_frame)
             while len(block := sound.read(self.rate_hz, "float32", always_2d=True)):
                 # libsndfile only logs a lost page, after which every time would be wrong.
                 if self.format == "OGG" and "reports a hole" in sound.extra_info:
@@ -177,7 +177,9 @@ def _for_padded_samples(path: Path, file: BinaryIO, contents: Contents) -> PcmDe
     offset, length_bytes = contents.extents[0]
     assert offset is not None
     probed = b""
-    for frame in np.linspace(0, length_bytes // frame_bytes, _PROBED_PLACES, False, dtype=int):
+    for frame in np.linspace(
+        0, length_bytes // frame_bytes, _PROBED_PLACES, endpoint=False, dtype=int
+    ):
         start = int(frame) * frame_bytes
         file.seek(offset + start)
         probed += file.read(

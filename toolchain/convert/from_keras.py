@@ -63,9 +63,10 @@ def keras_to_float(
 def layers_of(model: keras.Model) -> Layers:
     layers = {"Identity": _described(model.layers[-1])}  # TensorFlow's name for the output
     for layer in model.layers:
-        layers[layer.name] = _described(layer)
         if isinstance(layer, keras.Model):
             layers = layers_of(layer) | layers
+        else:
+            layers[layer.name] = _described(layer)
     return layers
 
 

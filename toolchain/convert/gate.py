@@ -8,11 +8,11 @@ import numpy as np
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
-from edge_runtime.network import Network, Runner
+from edge_runtime.network import Network, Runner, brief
 from toolchain.convert.graph import Graph
 from toolchain.convert.quantize import quantize
 from toolchain.convert.ranges import candidates, observe
-from toolchain.convert.refusals import Layers
+from toolchain.convert.refusals import Layers, unsupported
 from toolchain.convert.simplify import simplify
 
 Item = TypeVar("Item")
@@ -29,7 +29,10 @@ class FloatModel:
         self, tflite: bytes, original: Runner | None = None, layers: Layers | None = None
     ) -> None:
         Network(tflite)  # Says what is wrong with a file that cannot be edited.
-        self.tflite = simplify(tflite)
+        try:
+            self.tflite = simplify(tflite)
+        except (ValueError, RuntimeError) as error:
+            raise SomasoundError(f"LiteRT cannot run the network ({brief(error)})") from error
         self.network = Network(self.tflite)
         # A fresh one for each run, since LiteRT's own recurrent layers remember the last.
         self.original = original or (lambda features: Network(tflite)(features))
@@ -107,7 +110,15 @@ def rehearse(model: Any) -> bytes:
     graph = Graph(float_tflite)
     names = (part.name(tensor) for part in graph.parts() for tensor in part.activations)
     tflite = quantize(float_tflite, dict.fromkeys(names, (-4.0, 4.0)))
-    Network(tflite)(np.random.default_rng(0).standard_normal(graph.shape(graph.input), np.float32))
+    noise = np.random.default_rng(0).standard_normal(graph.shape(graph.input), np.float32)
+    try:
+        Network(tflite)(noise)
+    except (SomasoundError, RuntimeError) as error:  # LiteRT names the kind of operator alone.
+        for part in graph.parts():
+            for operator in part.operators:
+                if operator.kind != "WHILE" and f"({operator.kind})" in str(error):
+                    raise unsupported(operator.kind, part.name(operator.output)) from error
+        raise SomasoundError(f"LiteRT cannot run it in integers ({brief(error)})") from error
     return tflite
 
 

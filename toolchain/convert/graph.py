@@ -81,8 +81,8 @@ class Graph:
         self.operators = [
             Operator(
                 flatbuffer_utils.opcode_to_name(self.model, operator.opcodeIndex),
-                tuple(map(int, operator.inputs)),
-                tuple(map(int, operator.outputs)),
+                _indices(operator.inputs),
+                _indices(operator.outputs),
                 operator,
             )
             for operator in self.raw.operators or ()
@@ -125,8 +125,7 @@ class Graph:
         return (self.tensors[tensor].name or b"").decode(errors="replace")
 
     def shape(self, tensor: int) -> tuple[int, ...]:
-        shape = self.tensors[tensor].shape
-        return () if shape is None else tuple(map(int, shape))
+        return _indices(self.tensors[tensor].shape)
 
     def is_float(self, tensor: int) -> bool:
         return tensor >= 0 and self.tensors[tensor].type in _FLOATS
@@ -267,6 +266,10 @@ class Graph:
             return 0
         places = operator.source if operator.kind == "TRANSPOSE_CONV" else operator.output
         return math.prod(self.shape(places)[:-1]) * math.prod(self.shape(operator.weights))
+
+
+def _indices(vector: Any) -> tuple[int, ...]:
+    return () if vector is None else tuple(map(int, vector))
 
 
 class Loop(NamedTuple):

@@ -2,23 +2,21 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import quantizer, recipe
 from numpy.typing import ArrayLike
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.network import brief, without_native_messages
-from toolchain.convert.graph import LAYOUT_KINDS, WEIGHT_AXES, Graph, Loop
+from toolchain.convert.graph import LAYOUT_KINDS, WEIGHT_AXES, Graph
+from toolchain.convert.loop_scales import match_loop_scales, with_loops_tied
 from toolchain.convert.ranges import Ranges
 from toolchain.convert.refusals import check_operators, unsupported
 
 _SILENT_WIDTH = 1e-6
 _MIN_ADDEND_SHARE = 1 / 500  # XNNPACK refuses an addend with steps 1024 times finer than its sum's.
 _MAX_BIAS_STEPS = 2**30
-_INTEGERS: dict[int, type] = {schema.TensorType.INT8: np.int8, schema.TensorType.INT16: np.int16}
 # LiteRT runs these in integers, but the quantizer does not know them. Each passes through it under
 # the name of an operator with the same rule for scales.
 _ANY_SCALES = (
@@ -39,12 +37,6 @@ _QUANTIZED_LIKE = {
 Limits = tuple[int, ArrayLike, ArrayLike]  # a tensor, its lowest and its highest values
 
 
-class _Scale(NamedTuple):
-    dtype: type[np.signedinteger]
-    step: float
-    zero: int
-
-
 class _Quantizer(quantizer.Quantizer):
     def _ensure_model_qsv_sufficient(self, statistics: dict) -> None:
         """This check would load the network, which fails while its operators are renamed."""
@@ -56,7 +48,7 @@ def quantize(float_tflite: bytes, ranges: Ranges, activation_bits: int = 8) -> b
     if activation_bits == 16:
         # Where all its steps are powers of two, LiteRT's ADD takes a path that rejects most.
         ranges = {name: (1.02 * low, 1.02 * high) for name, (low, high) in ranges.items()}
-    ranges = _with_loops_tied(graph, ranges)
+    ranges = with_loops_tied(graph, ranges)
     statistics = {}
     for part in graph.parts():
         activations = _activation_limits(part, ranges)
@@ -83,7 +75,7 @@ def quantize(float_tflite: bytes, ranges: Ranges, activation_bits: int = 8) -> b
             integer.rename_opcode(opcode, kind)
         integer.index()
     for loop in integer.loops():
-        _match_loop_scales(integer, loop)
+        match_loop_scales(integer, loop)
     integer.index()
     for kind, name in integer.in_float():
         raise unsupported(kind, name)
@@ -98,76 +90,6 @@ def _run_quantizer(float_tflite: bytes, statistics: dict, activation_bits: int) 
     except (ValueError, RuntimeError) as error:
         raise SomasoundError(f"the quantizer cannot take this network: {brief(error)}") from error
     return bytes(result.quantized_model)
-
-
-def _with_loops_tied(graph: Graph, ranges: Ranges) -> Ranges:
-    """What a loop hands from step to step has one range: before, in and after the loop."""
-    tied = dict(ranges)
-    for operator, condition, body in graph.loops():
-        for place, before in enumerate(operator.inputs):
-            if not graph.is_float(before):
-                continue
-            inside = body.name(body.inputs[place]), body.name(body.outputs[place])
-            lows, highs = zip(*(ranges[name] for name in inside), strict=True)
-            names = (
-                *inside,
-                condition.name(condition.inputs[place]),
-                graph.name(operator.outputs[place]),
-            )
-            tied |= dict.fromkeys(names, (min(lows), max(highs)))
-    return tied
-
-
-def _match_loop_scales(graph: Graph, loop: Loop) -> None:
-    """A loop copies bytes whatever their scale, so rescale where the quantizer chose another."""
-    operator, condition, body = loop
-    inputs, outputs, results = list(operator.inputs), list(operator.outputs), list(body.outputs)
-    before, after = [], []
-    for place, tensor in enumerate(body.inputs):
-        # The quantizer leaves what nothing reads in float.
-        state = body.tensors[results[place] if body.is_float(tensor) else tensor]
-        if _scale(state) is None:  # a counter
-            continue
-        unread = [body.tensors[tensor], condition.tensors[condition.inputs[place]]]
-        if graph.is_float(outputs[place]):
-            unread.append(graph.tensors[outputs[place]])
-        for each in unread:
-            each.type, each.quantization = state.type, state.quantization
-        if _scale(graph.tensors[given := inputs[place]]) != _scale(state):
-            inputs[place] = _add_tensor_like(graph, given, state)
-            if graph.is_constant(given):
-                graph.set_constant(inputs[place], _rescaled(graph, given, state))
-            else:
-                before.append(graph.new_operator("QUANTIZE", [given], [inputs[place]]))
-        if _scale(body.tensors[given := results[place]]) != _scale(state):
-            results[place] = _add_tensor_like(body, given, state)
-            body.raw.operators.append(body.new_operator("QUANTIZE", [given], [results[place]]))
-        if _scale(graph.tensors[wanted := outputs[place]]) != _scale(state):
-            outputs[place] = _add_tensor_like(graph, wanted, state)
-            after.append(graph.new_operator("QUANTIZE", [outputs[place]], [wanted]))
-    operator.raw.inputs, operator.raw.outputs, body.raw.outputs = inputs, outputs, results
-    graph.replace(operator, [*before, operator.raw, *after])
-
-
-def _scale(tensor: Any) -> _Scale | None:
-    grid = tensor.quantization
-    if tensor.type not in _INTEGERS or grid is None or grid.scale is None:
-        return None
-    return _Scale(_INTEGERS[tensor.type], float(grid.scale[0]), int(grid.zeroPoint[0]))
-
-
-def _rescaled(graph: Graph, constant: int, scaled: Any) -> np.ndarray:
-    old, new = _scale(graph.tensors[constant]), _scale(scaled)
-    assert old and new
-    values = (graph.constant(constant, old.dtype).astype(float) - old.zero) * old.step
-    limits = np.iinfo(new.dtype)
-    return np.rint(values / new.step + new.zero).clip(limits.min, limits.max).astype(new.dtype)
-
-
-def _add_tensor_like(graph: Graph, shaped: int, scaled: Any) -> int:
-    tensor = graph.add_tensor(f"{graph.name(shaped)} in the loop", graph.shape(shaped), scaled.type)
-    graph.tensors[tensor].quantization = scaled.quantization
-    return tensor
 
 
 def _activation_limits(graph: Graph, ranges: Ranges) -> dict[int, tuple[float, float]]:

@@ -25,16 +25,17 @@ class LayerError(SomasoundError):
         super().__init__(f"the layer that gives {name!r:.80} {problem}")
 
     def naming(self, layers: Layers) -> SomasoundError:
+        path = self._where.split(" ", 1)[-1]
         found = [
             name
             for name in layers
-            if re.search(
-                rf"(?<![\w.]){re.escape(name)}(?![A-Za-z0-9])", self._where.split(" ", 1)[-1]
-            )
+            if re.search(rf"(?<![\w.]){re.escape(name)}(?![A-Za-z0-9])", path)
         ]
         if not found:
             return SomasoundError(str(self))
-        return SomasoundError(f"layer {layers[max(found, key=len)]} {self._problem}")
+        # In `model/mine/add`, the last part is an operator, even if some layer has that name.
+        best = max(found, key=lambda name: (f"{name}/" in path, len(name)))
+        return SomasoundError(f"layer {layers[best]} {self._problem}")
 
 
 def unsupported(operator: str, where: str) -> LayerError:

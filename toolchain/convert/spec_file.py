@@ -54,7 +54,8 @@ class ModelSpec(SpotterSpec):
 
     def fitted_to(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> SpotterSpec:
         """The spec with what it leaves open taken from the network's shapes."""
-        if sum(size > 1 for size in input_shape) == 1 and max(input_shape) > self.input_frames * 8:
+        window_samples = self.window_frames * self.spectrum.hop_samples
+        if sum(size > 1 for size in input_shape) == 1 and max(input_shape) > window_samples // 2:
             raise SomasoundError(
                 f"the network takes {max(input_shape)} samples; {FRONT_END_REMEDY}"
             )

@@ -147,7 +147,7 @@ def _find_top(rows: list[list[str]]) -> tuple[int | None, int] | None:
     above = list(filter(None, rows[first - 1])) if first else []
     is_header = len(above) > 1 and not any(map(_is_time, above))
     # A title may hold a comma too, but a header is as wide as the rows below it.
-    as_wide = is_header and len(above) >= len(list(filter(None, rows[first]))) - 1
+    as_wide = is_header and len(rows[first - 1]) >= len(list(filter(None, rows[first])))
     return (first - 1 if as_wide else None), first
 
 
@@ -227,12 +227,22 @@ def _place_times(layout: Layout, sample: _Sample, rows: list[list[str]]) -> None
     if not layout.header and (words := list(filter(sample.filled, before))):
         roles["tier"] = words[0]  # ELAN's export starts with the tier, then the participant.
         is_elan = len(before) > 1 or len(times) > 2
-        if is_elan and all(map(sample.holds_whole_numbers, times)):  # Its seconds have decimals.
+        if (
+            is_elan
+            and len(times) > 1
+            and _look_like_milliseconds(sample, roles["onset"], roles["end"])
+        ):
             layout.in_milliseconds |= {"onset", "end"}
     # Under headings in another language, a lone column after the times is the text.
     is_lone = len(missing) == 2 and not before and len(list(filter(sample.filled, free))) == 3
     if not layout.header or is_lone:
         layout.text_from = text_from
+
+
+def _look_like_milliseconds(sample: _Sample, onset: int, end: int) -> bool:
+    """ELAN's seconds always have decimals, and body sounds last under 20 s but over 20 ms."""
+    are_whole = sample.holds_whole_numbers(onset) and sample.holds_whole_numbers(end)
+    return are_whole and any(last - first >= 20 for first, last in sample.times(onset, end))
 
 
 def _numbers_rows(layout: Layout, sample: _Sample, column: int) -> bool:

@@ -19,8 +19,9 @@ _LIKELY = (
     *("category", "event", "eventtype", "events", "soundtype", "calltype", "sound", "type"),
     *("species", "commonname", "speciescode", "scientificname", "tags", "tag", "annotations"),
     *("code", "classid", "labelid", "target"),
-    *("text", "value", "marker", "markername", "title", "name"),
 )
+# These could stand over anything.
+_VAGUE = ("text", "value", "marker", "markername", "title", "name")
 _UNRELATED = re.compile(
     r"(annotator|rater|reviewer|reviewed|observer|author|labell?er|user|person|participant|subject"
     r"|patient|wearer|group|split|set|site|location|device|date|day|view|notes?|comments?|remarks?"
@@ -58,14 +59,22 @@ def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | 
         return _tier_columns(layout)
     if sure := headed(_SURE, words):
         return sure[:1]
-    likely = headed(_LIKELY, words)
-    named = [column for column in likely if not _kinds(words[column]) <= _MARKER_TYPES]
-    unknown = [c for c in words if c not in likely and not _UNRELATED.fullmatch(headings[c])]
     ours = [column for column in words if _kinds(words[column]) & _KNOWN_KINDS]
-    candidates = [c for c in named if c in ours] or [c for c in unknown if c in ours] or named
+    likely, vague = headed(_LIKELY, words), headed(_VAGUE, words)
+    named = [column for column in likely + vague if not _kinds(words[column]) <= _MARKER_TYPES]
+    unknown = [
+        c for c in words if c not in likely + vague and not _UNRELATED.fullmatch(headings[c])
+    ]
+    if ours:
+        candidates = [c for c in named if c in ours] or [c for c in unknown if c in ours]
+    elif named and named[0] in vague:
+        candidates = named + unknown
+    else:
+        candidates = named
     if candidates and all(_say_the_same(columns[candidates[0]], columns[c]) for c in candidates):
         return candidates[:1]
-    if not candidates and (numbered := headed((*_SURE, *_LIKELY), texts.keys() - words.keys())):
+    numbered = headed((*_SURE, *_LIKELY, *_VAGUE), texts.keys() - words.keys())
+    if numbered and not (candidates or ours):
         return numbered[:1]
     one_for_each_kind = [column for column in texts if headings[column] in _KNOWN_KINDS]
     if doubtful := candidates or ours or unknown or one_for_each_kind:
