@@ -12,7 +12,7 @@ def simulate(
     scenes: Annotated[int, Option(min=1, max=100_000, help="Each counts as one person.")] = 21,
     seconds: Annotated[float, Option(min=1, max=600, help="The length of a scene.")] = 30,
     task: Annotated[
-        Literal["bowel", "swallow"], Option(help="What a single channel hears.")
+        Literal["bowel", "swallow", "meal"], Option(help="What a single channel hears.")
     ] = "bowel",
     config: Annotated[
         str | None,

@@ -1,6 +1,6 @@
 """Writes simulated scenes as a labelled data set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,13 @@ from edge_runtime.files import replacing
 from edge_runtime.progress import progress
 from toolchain.datasets.manifest import FILE_NAME, Entry, Split, write_manifest
 from toolchain.simulate.interference import Interference
+from toolchain.simulate.meal import meal_scene
 from toolchain.simulate.neck import neck_scene
-from toolchain.simulate.scene import bowel_scene
+from toolchain.simulate.scene import Scene, bowel_scene
 from toolchain.simulate.shirt import shirt_scene
 
 CREDIT = "Scenes simulated by somasound"
+_NECK_SCENES: dict[str, Callable[..., Scene]] = {"swallow": neck_scene, "meal": meal_scene}
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test", "train", "train", "train", "train")
 
 
@@ -51,8 +53,8 @@ def simulate_dataset(
                 )
             else:
                 scene = (
-                    neck_scene(rng, duration_s, rate_hz, pool)
-                    if task == "swallow"
+                    _NECK_SCENES[task](rng, duration_s, rate_hz, pool)
+                    if task in _NECK_SCENES
                     else bowel_scene(rng, duration_s, rate_hz, pool, per_minute)
                 )
                 audio, labels = scene.audio, [scene.labels]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from edge_runtime.i2s import Floats
+from toolchain.datasets.manifest import Label
 from toolchain.simulate import neck_sounds
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.neck import Neck
@@ -24,6 +25,7 @@ from toolchain.simulate.shapes import (
 )
 from toolchain.simulate.swallow import click_maker
 
+_CLEARLY_FAINTER_DB = 9
 _BETWEEN_MOUTHFULS: Shares = {
     neck_sounds.cough: 0.45,
     neck_sounds.airway: 0.25,
@@ -35,13 +37,13 @@ _BETWEEN_MOUTHFULS: Shares = {
 def meal_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     """It may start in the middle of a mouthful."""
     meal = _Meal(rng, duration_s, rate_hz, real)
-    sip_share = rng.choice([0.1, 0.1, 0.9])
+    sip_share = 0.9 if rng.random() < 0.22 else 0.05
     while meal.now_s < duration_s:
         if rng.random() < sip_share:
             meal.sip()
         else:
             meal.mouthful()
-        if rng.random() < 0.2:
+        if rng.random() < 0.15:
             meal.make(any_of(rng, rate_hz, real, _BETWEEN_MOUTHFULS))
         meal.now_s += log_uniform(rng, 0.5, 5)
     return meal.neck.scene()
@@ -52,31 +54,45 @@ class _Meal:
 
     def __init__(self, rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> None:
         self._rng, self._duration_s, self._rate_hz, self._real = rng, duration_s, rate_hz, real
-        self.neck = Neck(rng, duration_s, rate_hz, real, swallow_db=rng.uniform(24, 48))
-        self.now_s = rng.uniform(-12, 2)
+        swallow_db, calm = rng.uniform(25, 44), rng.random() < 0.55
+        self.neck = Neck(rng, duration_s, rate_hz, real, swallow_db=swallow_db, calm=calm)
+        self.now_s = rng.uniform(-12, 0.5)
         self._click = click_maker(
             rng, rate_hz, log_uniform(rng, 900, 3000), real_clicks(real, rate_hz)
         )
         # Real eating stands highest over the floor from 500 Hz up.
-        self._thinning = butterworth("highpass", log_uniform(rng, 60, 700), rate_hz)
+        self._thinning = butterworth(
+            "highpass", log_uniform(rng, 100, 1500), rate_hz, rng.choice([1, 2])
+        )
 
     def mouthful(self) -> None:
         """Chewing that fades, with swallows in and after its faint end."""
-        rng, swallow_db = self._rng, self.neck.swallow_db
-        period_s, crunch = rng.uniform(0.48, 0.95), rng.choice([1, 1, 0.3, 0.05])
-        chews = round(rng.uniform(5, 15) / period_s)
-        first_db = swallow_db + (rng.uniform(5, 28) if crunch == 1 else rng.uniform(-8, 10))
-        levels_db = np.linspace(first_db, swallow_db - rng.uniform(0, 15), chews)
-        pause_at = rng.integers(chews // 2, chews) if rng.random() < 0.3 else chews
+        rng, swallow_db, started_s = self._rng, self.neck.swallow_db, self.now_s
+        period_s, crunch = rng.uniform(0.48, 0.95), rng.choice([1, 1, 1, 0.3, 0.05])
+        chews = round(rng.uniform(5, 14) / period_s)
+        first_db = swallow_db + (rng.uniform(10, 30) if crunch == 1 else rng.uniform(-5, 10))
+        levels_db = np.linspace(first_db, swallow_db + rng.uniform(-10, 8), chews)
+        pause_at = rng.integers(2 * chews // 3, chews) if rng.random() < 0.2 else chews
         self._chew(levels_db[:pause_at], period_s, crunch)
         if pause_at < chews:
             self._swallow("food")
-            self._mouth_at_work(rng.uniform(0.3, 0.9))
+            self.now_s += rng.uniform(0.3, 0.9)
             self._chew(levels_db[pause_at:], period_s, crunch / 3)
-        for _ in range(rng.choice([1, 2], p=(0.6, 0.4))):
-            self._mouth_at_work(rng.uniform(0.1, 2.5))
-            self._swallow(str(rng.choice(["food", "water", "saliva"], p=(0.45, 0.4, 0.15))))
-            self._mouth_at_work(rng.uniform(0.9, 2.5))
+        # Once chewing has stopped, nobody can tell loud crackle from a swallow.
+        crackle_db = swallow_db - rng.uniform(-4, 12)
+        for again in range(rng.choice([1, 2], p=(0.6, 0.4))):
+            self._wait(rng.uniform(0.9 * again, 2.6), crackle_db)
+            if rng.random() < 0.6:
+                self._wet_swallow()
+            else:
+                self._swallow(str(rng.choice(["food", "water", "saliva"], p=(0.4, 0.5, 0.1))))
+        self._wait(rng.uniform(0, 1.2), crackle_db)
+        since_s, until_s = max(started_s, 0), min(self.now_s, self._duration_s)
+        if until_s - since_s > 0.1:
+            crackle = self._crackle(until_s - since_s, per_s=log_uniform(rng, 6, 70))
+            self.neck.add(crackle, since_s, crackle_db)
+        self._lone_clicks(rng.integers(4))
+        self.now_s += rng.uniform(0.5, 3)
 
     def sip(self) -> None:
         """Lone clicks come before and after its swallow."""
@@ -104,21 +120,44 @@ class _Meal:
                 audio = self._clicks(period_s, rng.poisson(stray_clicks)) * gain(
                     rng.uniform(-22, -6)
                 )
-                audio += self._crunch(len(audio)) * crunch * gain(rng.uniform(-55, -28))
+                audio += self._crunch(len(audio)) * crunch * gain(rng.uniform(-60, -34))
                 bite = self._clicks(length_s, 1 + rng.poisson(clicks))
                 bite += self._crunch(len(bite)) * crunch * gain(-14 * softened)
                 add_at(audio, bite * _bite_shape(rng, len(bite), rate_hz), 0)
                 self._add(audio, level_db + rng.normal(0, 3))
             self.now_s += period_s * rng.lognormal(0, 0.08)
-        self.neck.label(started_s, self.now_s - 0.3 * period_s, "other")
+        self.neck.label(Label(started_s, self.now_s - 0.3 * period_s, "other"))
 
-    def _mouth_at_work(self, length_s: float) -> None:
-        """The tongue gathers what is left: scattered clicks, mostly fainter than a swallow."""
+    def _wet_swallow(self) -> None:
+        """In real eating a swallow is often no more than a last, denser swarm of the crackle."""
         rng = self._rng
-        if self._is_heard(length_s):
-            audio = self._clicks(length_s, 1 + rng.poisson(length_s * log_uniform(rng, 1.5, 20)))
-            self._add(audio, self.neck.swallow_db - rng.uniform(6, 22))
+        length_s = rng.uniform(0.25, 0.8)
+        audio = self._crackle(length_s, per_s=log_uniform(rng, 40, 200), unevenness=0.6)
+        audio *= np.hanning(len(audio)).astype(np.float32) ** 0.4
+        sound = Sound(audio, [Label(0, length_s, "swallow")])
+        self.make(sound, rng.normal(self.neck.swallow_db, 3))
+
+    def _wait(self, length_s: float, crackle_db: float) -> None:
+        if crackle_db > self.neck.swallow_db - _CLEARLY_FAINTER_DB:
+            self.neck.label(Label(self.now_s, self.now_s + length_s, "swallow", tentative=True))
         self.now_s += length_s
+
+    def _crackle(self, length_s: float, per_s: float, unevenness: float = 1) -> Floats:
+        """Until the mouth is empty, tongue and saliva click all the time, in uneven swarms."""
+        rng, rate_hz = self._rng, self._rate_hz
+        samples = int(length_s * rate_hz)
+        audio = np.zeros(samples, np.float32)
+        for _ in range(3):
+            pulses = np.zeros(samples, np.float32)
+            starts = rng.integers(samples, size=1 + int(per_s / 3 * length_s))
+            pulses[starts] = np.exp(rng.normal(0, 0.9, len(starts)).clip(max=1.5))
+            snap = rng.standard_normal(rate_hz // 50) * np.geomspace(1, 1e-3, rate_hz // 50)
+            click = self._click()[: rate_hz // 25] if rng.random() < 0.3 else snap / 2
+            audio += np.convolve(pulses, click.astype(np.float32))[:samples]
+        audio += self._crunch(samples) * rms(audio) * gain(rng.uniform(-25, -3))
+        swarms = wander(rng, samples, length_s * rng.uniform(4, 12))
+        audio *= np.exp(unevenness * rng.uniform(0.8, 1.7) * swarms.clip(max=1.2))
+        return filtered(audio, self._thinning)
 
     def _lone_clicks(self, count: int | np.integer) -> None:
         for _ in range(count):

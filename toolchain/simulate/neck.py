@@ -45,7 +45,9 @@ class Neck:
         duration_s: float,
         rate_hz: int,
         real: Interference,
+        *,
         swallow_db: float | None = None,
+        calm: bool = False,
     ) -> None:
         """`swallow_db` is how far this wearer's swallows typically stand over the floor."""
         self._rng, self._duration_s, self._rate_hz = rng, duration_s, rate_hz
@@ -53,7 +55,10 @@ class Neck:
         self._sensor = Sensor.random(rng, rate_hz) if rng.random() < 0.7 else np.asarray
         self._echoes = rng.random() < 0.15  # A phone hears the room too.
         samples, loudest_db = round(duration_s * rate_hz), min(28, self.swallow_db - 8)
-        audio = self._sensor(_background(rng, samples, rate_hz, real, loudest_db))
+        audio = coloured_noise(rng, samples, rate_hz, rng.uniform(-8, 0))
+        audio = self._sensor(
+            audio if calm else _with_body_and_room(rng, audio, rate_hz, real, loudest_db)
+        )
         audio += rng.standard_normal(samples, np.float32) * rms(audio) * gain(rng.uniform(-60, -15))
         self.audio, self._background = audio, frame_levels(audio, rate_hz)
         self._floor = np.quantile(self._background, 0.3)
@@ -88,8 +93,8 @@ class Neck:
         self.add(audio, onset_s, over_floor_db)
         self._labels += _moved(sound.labels, onset_s, self._duration_s)
 
-    def label(self, onset_s: float, offset_s: float, kind: str) -> None:
-        self._labels += _moved([Label(onset_s, offset_s, kind)], 0, self._duration_s)
+    def label(self, label: Label) -> None:
+        self._labels += _moved([label], 0, self._duration_s)
 
     def scene(self) -> Scene:
         audio = self.audio
@@ -179,11 +184,10 @@ def crowded_scene(
     return Scene(recorded(rng, audio), rate_hz, [Label(0, duration_s, heard)])
 
 
-def _background(
-    rng: Generator, samples: int, rate_hz: int, real: Interference, loudest_db: float
+def _with_body_and_room(
+    rng: Generator, audio: Floats, rate_hz: int, real: Interference, loudest_db: float
 ) -> Floats:
-    audio = coloured_noise(rng, samples, rate_hz, rng.uniform(-8, 0))
-    floor = np.median(frame_levels(audio, rate_hz))
+    samples, floor = len(audio), np.median(frame_levels(audio, rate_hz))
     for share, sound, low_db, high_db in [
         (0.35, body.heartbeat, 0, 28),
         (0.45, body.breathing, -12, 14),

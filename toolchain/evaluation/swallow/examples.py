@@ -30,7 +30,10 @@ class Example(NamedTuple):
 
     @classmethod
     def of_scene(cls, scene: Scene) -> Self:
-        return cls(hear(ArrayRecording(scene.audio, scene.rate_hz), BELT_AUDIO)[0], scene.labels)
+        heard = hear(ArrayRecording(scene.audio, scene.rate_hz), BELT_AUDIO)[0]
+        doubtful = [label for label in scene.labels if label.tentative and label.kind == SWALLOW]
+        labels = [label for label in scene.labels if label not in doubtful]
+        return cls(heard, labels, [label[:2] for label in doubtful])
 
     @property
     def duration_s(self) -> float:

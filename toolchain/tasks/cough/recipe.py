@@ -1,7 +1,11 @@
 """The cough spotter: its scenes, its rules for events and its budget for false ones."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from numpy.random import Generator
 
+from edge_runtime.errors import SomasoundError
 from edge_runtime.tasks import COUGH
 from toolchain.simulate import neck_sounds
 from toolchain.simulate.interference import Interference
@@ -20,6 +24,16 @@ _SOUNDS: neck_sounds.Shares = {
     neck_sounds.yawn: 0.04,
     neck_sounds.tuts: 0.02,
 }
+
+
+def require_coughs(folders: Sequence[Path]) -> None:
+    """Without real ones the scenes would hold simulated coughs, and the card would be false."""
+    for split in "train", "validation":
+        if not neck_sounds.cough_files(Interference(folders, split)):
+            raise SomasoundError(
+                "too few people's coughs to train on; give a manifest of labelled recordings, or"
+                " --interference DIR with clips of 20 people or more under DIR/airway/cough"
+            )
 
 
 def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:

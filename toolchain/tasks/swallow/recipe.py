@@ -12,9 +12,9 @@ from toolchain.simulate.shapes import log_uniform
 from toolchain.spotter.simulated import TaskRecipe
 
 _CLIPS: neck_sounds.Shares = {
-    neck_sounds.swallow: 0.36,
-    neck_sounds.cough: 0.24,
-    neck_sounds.airway: 0.12,
+    neck_sounds.swallow: 0.3,
+    neck_sounds.cough: 0.32,
+    neck_sounds.airway: 0.1,
     neck_sounds.tuts: 0.08,
     neck_sounds.laugh: 0.07,
     neck_sounds.panting: 0.06,
@@ -36,12 +36,12 @@ def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -
 
 
 _SHARES = {
-    neck_scene: 0.22,
-    meal_scene: 0.2,
+    neck_scene: 0.18,
+    meal_scene: 0.28,
     _short_take: 0.08,
     _clip: 0.2,
-    room_scene: 0.19,
-    chest_scene: 0.11,
+    room_scene: 0.17,
+    chest_scene: 0.09,
 }
 
 RECIPE = TaskRecipe(
@@ -55,6 +55,6 @@ RECIPE = TaskRecipe(
         "Not tested on a shirt.",
     ),
     event_rules={"merge_gap_s": 0.6},
-    false_per_hour={"speech": 3, "noise": 15, "airway": 30, "heart": 20},
+    false_per_hour={"speech": 3, "noise": 25, "airway": 60, "heart": 20},
     steps=4000,
 )
