@@ -24,6 +24,7 @@ class Task(NamedTuple):
     judges_clips: bool = False  # Its events are verdicts on spans of time, not single sounds.
     rejects_room_sounds: bool = True  # A sound that all microphones hear alike is dropped.
     repeats: Repeats = "keep"
+    carries_far: bool = False  # The wearer's own is loud on every microphone, though not alike.
 
 
 # Left and right are the wearer's own.
@@ -37,7 +38,7 @@ SWALLOW = Task(
     "swallow", "Swallows", {"swallow": "swallow"}, ("neck", "oesophagus"), repeats="count_once"
 )
 # No site suggests it, so a channel counts coughs only where its config says so.
-COUGH = Task("cough", "Coughs", {"cough": "cough"}, repeats="count_once")
+COUGH = Task("cough", "Coughs", {"cough": "cough"}, repeats="count_once", carries_far=True)
 HEART = Task("heart", "Heart", KIND_WORDS, ("chest",), judges_clips=True, rejects_room_sounds=False)
 
 TASKS = {task.name: task for task in (BOWEL, SWALLOW, COUGH, HEART)}

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ _ALIKE = 8.0  # An outside sound is at most this much stronger here than on the 
 _STANDS_OUT = 12.0  # A part that exceeds the typical channel by this much came from the body.
 _OWN_SOUND = 3.0  # A part that exceeds every other channel by this much is no echo of them,
 _AUDIBLE = 12.0  # if it exceeds the floor by this much.
+# The wearer's cough has this much more energy at the throat than on the typical channel,
+_NEAR = 3.0
+_TOO_LOUD_FOR_A_ROOM_DBFS = -15  # or it is louder than anyone else's can be: 105 dB SPL.
 
 
 class _Evidence(NamedTuple):
@@ -50,7 +54,7 @@ class Comparer:
         if not events or len(self._rows) < 2 or not any(p.shape[1] for p, _ in self._history):
             return list(events)
         kept, bowel = [], []
-        for event, evidence in zip(events, self._weigh(events), strict=True):
+        for event, evidence in zip(events, self._weigh(events, tasks), strict=True):
             task = tasks[event.model]
             if (
                 self._rules.reject_room_sounds
@@ -88,16 +92,14 @@ class Comparer:
             self._recent = list({sound.channel: sound for sound in sorted(sounds)}.values())
         return sounds
 
-    def _weigh(self, events: Sequence[Event]) -> list[_Evidence]:
+    def _weigh(self, events: Sequence[Event], tasks: Mapping[str, Task]) -> list[_Evidence]:
         """Look at all events at once: the frames of each, and one to either side, end to end."""
         power = np.concatenate([power for power, _ in self._history], axis=1)
-        usable = np.repeat(
-            [[state == USABLE for state in states] for _, states in self._history],
-            [power.shape[1] for power, _ in self._history],
-            axis=0,
-        ).T
-        ranked = np.sort(power[:, ::_FLOOR_STRIDE], axis=1)
-        floors = ranked[:, ranked.shape[1] // 2] + np.float32(1e-12)
+        tick_ends = np.cumsum([power.shape[1] for power, _ in self._history])
+        usable = np.array([[state == USABLE for state in states] for _, states in self._history]).T
+        ranked = power[:, ::_FLOOR_STRIDE].mT.copy()
+        ranked.sort()
+        floors = ranked[..., ranked.shape[-1] // 2] + np.float32(1e-12)
 
         spans = np.array([(event.start_sample, event.end_sample) for event in events])
         spans = ((spans - self._history_start) // FRAME_SAMPLES + [-1, 0]).clip(
@@ -111,25 +113,34 @@ class Comparer:
         rows = np.repeat(event_rows, lengths)
 
         # Power over each channel's floor, as [channels, cells, bands].
-        excess = np.maximum(power[:, frames] - floors[:, None], 0)
-        own, floor = excess[rows, cells], floors[rows]
-        witnesses = usable[:, frames]
+        excess = power.take(frames, axis=1)
+        excess -= floors[:, None]
+        np.maximum(excess, 0, out=excess)
+        own, floor = excess[rows, cells], floors.take(rows, axis=0)
+        witnesses = usable.take(tick_ends.searchsorted(frames, "right"), axis=1)
         witnesses[rows, cells] = False
-        others = np.sort(excess * witnesses[..., None], axis=0)
-        count = witnesses.sum(axis=0)
-        typical, loudest = others[len(others) - 1 - count // 2, cells], others[-1]
+        others = excess.copy()
+        others[~witnesses] = 0
+        half = witnesses.sum(axis=0)[:, None] // 2
 
         def highest(values: np.ndarray) -> np.ndarray:
             return np.maximum.reduceat(values.ravel(), firsts * values.shape[1])
+
+        def under_typical(limit: Floats) -> np.ndarray:
+            """Whether most witnesses exceed `limit`. Counting costs far less than a median."""
+            return (others > limit).sum(axis=0, dtype=np.uint8) > half
 
         clarity = own / floor
         at_peak = clarity.ravel() == np.repeat(highest(clarity), lengths * own.shape[1])
         positions = (np.arange(clarity.size) * at_peak).reshape(own.shape)
         peak = np.unravel_index(highest(positions), own.shape)
-        from_outside = (own[peak] < _ALIKE * typical[peak]) & (
-            highest(own / (typical + floor)) < _STANDS_OUT
-        )
-        has_own_sound = highest(own > _OWN_SOUND * loudest + _AUDIBLE * floor)
+        stands_out = highest(~under_typical(own / _STANDS_OUT - floor))
+        from_outside = under_typical(own / _ALIKE)[peak] & ~stands_out
+        for index, event in enumerate(events):
+            if tasks[event.model].carries_far:
+                part = slice(firsts[index], firsts[index] + lengths[index])
+                from_outside[index] = _is_someone_elses(event, excess[:, part], witnesses[:, part])
+        has_own_sound = highest(own > _OWN_SOUND * others.max(axis=0) + _AUDIBLE * floor)
         return list(
             map(
                 _Evidence,
@@ -139,3 +150,12 @@ class Comparer:
                 excess[:, peak[0], peak[1]].T.tolist(),
             )
         )
+
+
+def _is_someone_elses(event: Event, excess: Floats, witnesses: np.ndarray) -> bool:
+    """Judged on the whole sound, since echoes make its single moments differ between channels."""
+    energies = excess.sum(axis=(1, 2))
+    heard = energies[witnesses.all(axis=1)].tolist()
+    if not heard or event.level_dbfs >= _TOO_LOUD_FOR_A_ROOM_DBFS:
+        return False
+    return bool(energies[event.channel - 1] < _NEAR * median_low(heard))
