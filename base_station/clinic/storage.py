@@ -207,17 +207,16 @@ def _s3(settings: StorageSettings) -> tuple[Any, str]:
 
     # Given both keys, obstore looks nowhere else for credentials.
     fields = {"endpoint", "region", "access_key_id", "secret_access_key"}
-    config: Any = settings.model_dump(include=fields, exclude_none=True)
-    files = FsspecStore(
-        "s3",
-        config=config,
-        client_options={
+    options: dict[str, Any] = {
+        "config": settings.model_dump(include=fields, exclude_none=True),
+        "client_options": {
             "allow_http": (settings.endpoint or "").startswith("http://"),
             "connect_timeout": f"{_CONNECT_S}s",
             "read_timeout": f"{_SILENCE_S}s",
             "timeout": "1h",  # for an update over a slow line
         },
-        retry_config={"max_retries": 2},
-        skip_instance_cache=True,
-    )
+        "retry_config": {"max_retries": 2},
+        "skip_instance_cache": True,
+    }
+    files = FsspecStore("s3", **options)
     return files, settings.url.partition("://")[2]

@@ -54,7 +54,7 @@ def compare(
         if task == "bowel" and len(own):
             sites = own["bowel_sites"].mode().max()
             alike = own.filter(col("bowel_sites") == sites)
-            notes.append(f"Rates over all sites are sums over {sites!s}.")
+            notes.append(f"Sites in the overall rates: {sites!s}.")
             if others := len(own) - len(alike):
                 notes.append(f"Days left out of those for another number of sites: {others}.")
             its_meals = meals.filter(used == model_id, col("bowel_sites") == sites, "comparable")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
+from base_station.export.cells import one_line
 from edge_runtime.errors import SomasoundError
 
 _MAX_BYTES = 4 * 2**20
@@ -49,7 +50,7 @@ def _rows_below_header(path: Path) -> tuple[list[tuple[int, list[str]]], int, in
             io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
         )
         try:
-            rows = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+            rows = [(reader.line_num, [_tidy(cell) for cell in row]) for row in reader]
         except csv.Error:
             continue
         for number, (_, row) in enumerate(rows, 1):
@@ -59,3 +60,7 @@ def _rows_below_header(path: Path) -> tuple[list[tuple[int, list[str]]], int, in
             if wearer and group:
                 return rows[number:], wearer[0], group[0]
     raise SomasoundError(f"{path} has no columns called wearer and group; save it so, as CSV")
+
+
+def _tidy(cell: str) -> str:
+    return " ".join(one_line(cell).split())

@@ -47,7 +47,7 @@ class Table(NamedTuple):
     def frame(self) -> "polars.DataFrame":
         import polars
 
-        return polars.select(**{name: _for_polars(each) for name, each in self.columns.items()})
+        return polars.select(_for_polars(each).alias(name) for name, each in self.columns.items())
 
 
 def event_fields(each: RunRecords, events: EventColumns) -> dict[str, Any]:
