@@ -1,7 +1,8 @@
 """Time a month's exports against those of an earlier release, on the same records.
 
-git worktree add ../release c97341f
-python -m benchmarks.exports ../release [--days 30]
+python -m benchmarks.exports RELEASE [--days 30]
+
+RELEASE is a checkout of that release.
 """
 
 import os
