@@ -183,4 +183,5 @@ def evaluate(
 def _train_heart(asked: "Options", entries: list["Entry"], out: Path) -> None:
     from toolchain.tasks.heart import options, recipe
 
-    recipe.train_heart(entries, out, options.Options(asked.fine_tune, (), asked.steps, asked.seed))
+    base = str(asked.fine_tune) if asked.fine_tune else None
+    recipe.train_heart(entries, out, options.Options(base, (), asked.steps, asked.seed))
