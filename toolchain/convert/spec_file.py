@@ -109,7 +109,7 @@ def read_spec(path: Path) -> ModelSpec:
         raise SomasoundError(f"{path}: {describe_invalid(error)}") from error
     except (ValueError, RecursionError) as error:
         raise SomasoundError(
-            f"{path}: not TOML in UTF-8 ({error}); docs/conversion.md has an example"
+            f"{path}: not TOML in UTF-8 ({error}); see examples/crnn.toml"
         ) from error
 
 
