@@ -168,4 +168,7 @@ def _samples(frame: av.AudioFrame) -> Floats:
     else:
         samples = np.frombuffer(AudioPlane(frame, 0), sample_type, frame.samples * channels)
     block = to_floats(samples).reshape(-1, channels)
-    return block / 128 - 1 if sample_type == "u1" else block
+    if sample_type == "u1":
+        block -= 128
+        block /= 128
+    return block

@@ -64,7 +64,7 @@ def layers_of(model: keras.Model) -> Layers:
     layers = {"Identity": _described(model.layers[-1])}  # TensorFlow's name for the output
     for layer in model.layers:
         if isinstance(layer, keras.Model):
-            layers = layers_of(layer) | layers
+            layers = {**layers_of(layer), **layers}
         else:
             layers[layer.name] = _described(layer)
     return layers

@@ -98,7 +98,7 @@ def _grus_as_lstms(model: onnx.ModelProto) -> dict[bytes, Cell]:
     onnx2tf writes out every step of a GRU, which takes minutes, but keeps an LSTM as one operator.
     """
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    cells = {}
+    cells: dict[bytes, Cell] = {}
     for node in model.graph.node:
         if node.op_type != "GRU" or not all(name in weights for name in node.input[1:4] if name):
             continue

@@ -64,7 +64,8 @@ class _LabelTable:
     def read(self, label_column: str | None, *, by_sheet_name: bool) -> LabelRows:
         layout = self.layout
         assert layout is not None
-        parts, keys, kinds = [], [], []
+        parts, keys = [], []
+        kinds: list[int] = []
         for batch in self._batches(layout):
             if layout.header and (label_column or layout.text_from is None):
                 kinds = kinds or kind_columns(layout, batch.columns, label_column)

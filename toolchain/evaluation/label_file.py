@@ -8,6 +8,7 @@ from edge_runtime.sources.folders import AUDIO_SUFFIXES, RAW_SUFFIXES
 from edge_runtime.sources.recording import FileRecording
 from toolchain.datasets.importing import UNKNOWN_PERSON, absolute, rows_by_channel
 from toolchain.datasets.label_files import read_labels
+from toolchain.datasets.label_rows import LabelRows
 from toolchain.datasets.manifest import Entry
 from toolchain.datasets.matching import RecordingIndex, Warn, find_labels, recording_name
 from toolchain.datasets.rules import LabelRules
@@ -22,7 +23,7 @@ def entries_of_label_file(
     """
     read = cache(read_labels)
     rows = read(path)
-    other_rows = read(other) if other and not other.is_dir() else []
+    other_rows = read(other) if other and not other.is_dir() else LabelRows.of([])
     names = [row.file for row in rows if row.file]
     recordings = [_located(name, path) for name in dict.fromkeys(names)] or [_beside(path)]
     if names and other:

@@ -125,7 +125,7 @@ def _detections(source: Path, entries: Sequence[Entry], warn: Warn) -> list[Entr
         warn(f"{source} has nothing for {silent} recording(s), so all their events count as missed")
     detections = []
     for entry in entries:
-        own = rows.get((entry.audio, entry.channel), [])
+        own = rows.get((entry.audio, entry.channel), LabelRows.of([]))
         events, unannotated = LabelRules(merge_gap_s=0).apply(own, entry.duration_s, warn)
         detections.append(entry.model_copy(update={"events": events, "unannotated": unannotated}))
     return detections
