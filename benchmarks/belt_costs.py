@@ -26,6 +26,17 @@ from edge_runtime.log.records import USABLE, Coverage, Event, Record
 _COMMITS = 1000
 _WARM_UP_S = 15
 
+# The service as its unit starts it, with pins that take the light and never give an edge.
+WITH_IDLE_PINS = """
+import os, runpy, types, gpiod
+from edge_runtime.belt import header_panel
+lines = types.SimpleNamespace(
+    fd=os.pipe()[0], set_value=lambda *_: None, get_value=lambda _: 1, release=lambda: None
+)
+header_panel.find_header, gpiod.request_lines = str, lambda *_, **__: lines
+runpy.run_module("edge_runtime.belt", run_name="__main__")
+"""
+
 app = typer.Typer()
 
 
@@ -65,7 +76,7 @@ def log() -> None:
 
 @app.command()
 def live(seconds: int = 60) -> None:
-    """Run `belt run` in real time, on mock pins and an ALSA device that plays a simulated shirt."""
+    """Run the service in real time, on idle pins and an ALSA file that holds a simulated shirt."""
     with TemporaryDirectory() as name:
         path = Path(name)
         simulate(path)
@@ -77,7 +88,8 @@ def live(seconds: int = 60) -> None:
         folder = new_belt(path / "belt")
         folder.config.write_text('device = "shirt"\n' + folder.config.read_text())
         settings = {"ALSA_CONFIG_PATH": str(path / "alsa.conf")}
-        command = [sys.executable, "-m", "somasound", "belt", "run", "--state", folder.path]
+        settings["SOMASOUND_STATE"] = str(folder.path)
+        command = [sys.executable, "-c", WITH_IDLE_PINS]
         with subprocess.Popen(command, env=os.environ | settings) as belt:
             try:
                 while read_status(folder).state != "listening" and belt.poll() is None:
@@ -100,7 +112,7 @@ def watch(process: Path, seconds: int) -> None:
     time.sleep(_WARM_UP_S)
     before = counts()
     time.sleep(seconds)
-    print("Threads in the order of their start: analysis, button, capture, light")
+    print("Threads in the order of their start: analysis, panel, capture")
     for task, (wakes, cpu_ns) in sorted(counts().items(), key=lambda item: int(item[0])):
         wakes_before, cpu_ns_before = before.get(task, (0, 0))
         print(
@@ -108,6 +120,8 @@ def watch(process: Path, seconds: int) -> None:
             f" {(cpu_ns - cpu_ns_before) / seconds / 1e5:5.1f} ms of CPU for 10 s"
         )
     print(f"Peak memory: {proc_number(process / 'status', 'VmHWM') * 1024 / 1e6:.0f} MB")
+    own_mb = proc_number(process / "status", "RssAnon") * 1024 / 1e6
+    print(f"Memory that is not libraries' code: {own_mb:.0f} MB")
 
 
 if __name__ == "__main__":

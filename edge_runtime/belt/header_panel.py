@@ -10,7 +10,7 @@ from datetime import timedelta
 from itertools import accumulate
 from pathlib import Path
 from threading import Lock, Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from edge_runtime import clock
 from edge_runtime.belt.panel import Light, Panel, Press
@@ -155,7 +155,7 @@ def _request_lines(chip: str, pins: Pins) -> "gpiod.LineRequest":
     import gpiod
     from gpiod.line import Bias, Direction, Edge
 
-    settings = {
+    settings: dict[Any, Any] = {
         pins.led: gpiod.LineSettings(direction=Direction.OUTPUT),
         pins.low_battery: gpiod.LineSettings(direction=Direction.INPUT, bias=Bias.PULL_UP),
         pins.button: gpiod.LineSettings(
@@ -165,7 +165,7 @@ def _request_lines(chip: str, pins: Pins) -> "gpiod.LineRequest":
             debounce_period=timedelta(seconds=DEBOUNCE_S),
         ),
     }
-    return gpiod.request_lines(chip, {**settings}, consumer="somasound")
+    return gpiod.request_lines(chip, settings, consumer="somasound")
 
 
 def _phase(light: Light, elapsed_s: float) -> tuple[bool, float]:

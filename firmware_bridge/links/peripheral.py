@@ -123,6 +123,7 @@ class _Peripheral:
         self._new_server = new_server
         self._guests: dict[str, _Guest] = {}
         self._overstayed_s: dict[str, float] = {}
+        self._just_left: set[str] = set()  # BlueZ's answer on its way may still list them.
         self._changed = asyncio.Event()
         self._adapter = ""
         self._must_advertise, self._must_restart = True, False
@@ -160,13 +161,14 @@ class _Peripheral:
         await self._call(self._adapter, register, "oa{sv}", bluez.APPLICATION, {})
 
     async def _check(self) -> None:
+        self._just_left.clear()
         objects = await self._objects()
         adapter = objects.get(self._adapter, {})
         if self._must_restart or _ADVERTISING not in adapter:
             raise OSError("BlueZ or its adapter went away")
         if not adapter["org.bluez.Adapter1"]["Powered"].value:
             raise OSError("the adapter was switched off")
-        connected = _connected(objects, self._adapter)
+        connected = _connected(objects, self._adapter) - self._just_left
         for path in self._guests.keys() - connected:
             self._guests.pop(path).hang_up()
         for path in connected:
@@ -208,13 +210,18 @@ class _Peripheral:
                 self._must_restart = True
             case "PropertiesChanged", [_, {"Connected": connected}, _]:
                 self._must_advertise = True  # A connection ends advertising, at times for good.
-                if not connected.value and (guest := self._guests.pop(message.path or "", None)):
-                    guest.hang_up()
+                if not connected.value:
+                    self._see_off(message.path or "")
             case ("InterfacesAdded", _) | ("PropertiesChanged", [_, {"Powered": _}, _]):
                 pass
             case _:
                 return
         self._changed.set()
+
+    def _see_off(self, path: str) -> None:
+        self._just_left.add(path)
+        if guest := self._guests.pop(path, None):
+            guest.hang_up()
 
     def _on_write(self, path: str, value: bytes, mtu: int) -> None:
         guest = self._guest(path)

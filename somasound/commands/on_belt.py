@@ -1,6 +1,5 @@
 """The belt's service, and the options that name a belt on this computer."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +9,6 @@ from somasound.commands import belt
 
 if TYPE_CHECKING:
     from edge_runtime.belt.folder import BeltFolder
-    from edge_runtime.config import Config
-    from edge_runtime.sources.live import Capture
 
 StateOption = Annotated[
     Path | None,
@@ -51,32 +48,20 @@ def run(
     ] = False,
 ) -> None:
     """Listen and log until stopped."""
-    import logging
-    import signal
-
-    from edge_runtime.belt.recent_errors import keeping_errors
+    from edge_runtime.belt.__main__ import run_service
 
     if emulate is None and (fast or loop):
         raise typer.BadParameter("--fast and --loop need --emulate")
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    folder = belt_folder(state)
-    with keeping_errors(folder, "service"):  # A broken installation fails at these imports.
-        from edge_runtime.belt.header_panel import HeaderPanel
-        from edge_runtime.belt.panel import TerminalPanel
-        from edge_runtime.belt.service import Service
-        from edge_runtime.config import find_config
-
-        service = Service(
-            folder,
-            _capturer(emulate, real_time=not fast, loop=loop),
-            config_file=find_config(config) if config else None,
-            recording=str(emulate) if emulate else None,
-            open_panel=(lambda _: TerminalPanel()) if terminal_panel else HeaderPanel,
-            in_real_time=not fast,
-        )
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: service.stop())
-        exit_status = service.run()
+    if fast and loop:
+        raise typer.BadParameter("--loop plays in real time; leave out --fast")
+    exit_status = run_service(
+        belt_folder(state),
+        config=config,
+        recording=emulate,
+        fast=fast,
+        loop=loop,
+        terminal_panel=terminal_panel,
+    )
     raise typer.Exit(exit_status)
 
 
@@ -92,13 +77,3 @@ def belt_folder(state: Path | None, *, must_exist: bool = False) -> "BeltFolder"
             " or the station that it is paired with as --station"
         )
     return folder
-
-
-def _capturer(
-    emulate: Path | None, *, real_time: bool, loop: bool
-) -> "Callable[[Config], Capture]":
-    from edge_runtime.belt.capture import capture_from_card, capture_from_file
-
-    if emulate is None:
-        return capture_from_card
-    return lambda config: capture_from_file(emulate, config, real_time, loop)

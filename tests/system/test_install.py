@@ -87,3 +87,13 @@ def test_a_machine_with_jax_alone_trains_and_another_converts(tmp_path, somasoun
     somasound(*command, "--trained", "ours.keras", cwd=tmp_path)
     training = load_bundle(tmp_path / "ours.soma").description.card.provenance["training"]
     assert training["weights_from"] == "ours.keras"
+
+
+def test_an_intel_mac_gets_wheels_for_everything_and_no_litert(tmp_path):
+    resolve = UV, "pip", "compile", CHECKOUT / "pyproject.toml", "--extra", "bluetooth"
+    target = "--python-platform", "x86_64-apple-darwin", "--python-version", "3.12"
+    options = *target, "--no-header", "--no-annotate"
+    newest = run(*resolve, *options, cwd=tmp_path, MACOSX_DEPLOYMENT_TARGET="14.0")
+    wheels_only = *options, "--only-binary", ":all:"
+    assert run(*resolve, *wheels_only, cwd=tmp_path, MACOSX_DEPLOYMENT_TARGET="14.0") == newest
+    assert "litert" not in newest

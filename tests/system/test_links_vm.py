@@ -27,6 +27,7 @@ BLUETOOTHD = Path("/usr/libexec/bluetooth/bluetoothd")
 MODULES = ("dummy_hcd", "g_serial", "cdc_acm", "virtio_console", "hci_uart")
 HOME = Path("/run/links")
 CONFIG = 'board = "pi5"\n[channels]\n1 = { site = "stomach" }\n'
+ANCHORS = 8  # at most, that syncs add to the log
 START_BLUEZ = (BLUETOOTHD, "--nodetach", "--configfile", HOME / "main.conf")
 
 
@@ -68,7 +69,8 @@ def belt(vm, tmp_path_factory):
 def test_a_belt_on_the_usb_gadget_is_found_and_synced(vm, belt):
     command = [*AT_STATION, "sync", "--station", HOME / "second", "--no-bluetooth", "--json"]
     result = json.loads(vm.run(command))
-    assert (result["name"], result["records"]) == ("bedside", belt.records)
+    assert result["name"] == "bedside"
+    assert 0 <= result["records"] - belt.records <= ANCHORS
 
 
 def test_the_advertisement_holds_only_the_service_and_a_random_id(belt):
@@ -84,22 +86,8 @@ def test_another_bluetooth_stack_gets_in_at_the_smallest_mtu(belt):
     radio = belt.radio
     radio.do(radio.connect())
     talk = radio.converse(belt.station, lambda p: p.ask(messages.GetStatus(), messages.Status))
-    assert radio.do(talk).last_seq == belt.records
+    assert 0 <= radio.do(talk).last_seq - belt.records <= ANCHORS
     assert max(map(len, radio.heard)) <= 20
-
-
-def test_a_stranger_is_turned_out_and_the_station_syncs_again_and_again(vm, belt):
-    vm.run(["rmmod", "cdc_acm"])
-    radio, output = belt.radio, HOME / "watched"
-    watch = [*AT_STATION, "sync", "--station", f"{HOME}/station", "--watch", "--every=1", "--json"]
-    radio.do(radio.connect())
-    radio.do(radio.write(b"\0login: root\n\0"))
-    watcher = vm.start(["sh", "-c", f"exec {shlex.join(watch)} > {output}"])
-    vm.wait_until(f"[ $(wc -l < {output}) -ge 3 ]")
-    results = vm.run(["sh", "-c", f"kill {watcher}; head -3 {output}"]).splitlines()
-    assert [json.loads(line)["records"] for line in results] == [belt.records, 0, 0]
-    radio.do(radio.gone.wait())
-    assert b"telltale" not in b"".join(radio.heard)
 
 
 def test_an_adapter_that_stops_advertising_is_power_cycled(belt):
@@ -109,6 +97,29 @@ def test_an_adapter_that_stops_advertising_is_power_cycled(belt):
     radio.do(radio.connection.disconnect())
     wait_for(lambda: not radio.belt.wedged)
     assert radio.do(radio.advertisement())
+
+
+def test_the_doctor_registers_an_advertisement_beside_the_belts(vm, belt):
+    script = "from firmware_bridge.links.peripheral import *; print(try_advertising())"
+    assert vm.run([*ON_BELT[:3], "-c", script]) == "it advertises\n"
+    assert belt.radio.do(belt.radio.advertisement())
+
+
+# The radio's own tests come first. After this one, the belt gives the other device only 5 s to
+# connect and leave, and BlueZ keeps or completes the killed station's connection.
+def test_a_stranger_is_turned_out_and_the_station_syncs_again_and_again(vm, belt):
+    vm.run(["rmmod", "cdc_acm"])
+    radio, output = belt.radio, HOME / "watched"
+    watch = [*AT_STATION, "sync", "--station", f"{HOME}/station", "--watch", "--every=1", "--json"]
+    radio.do(radio.connect())
+    radio.do(radio.write(b"\0login: root\n\0"))
+    watcher = vm.start(["sh", "-c", f"exec {shlex.join(watch)} > {output}"])
+    vm.wait_until(f"[ $(wc -l < {output}) -ge 3 ]")
+    results = vm.run(["sh", "-c", f"kill {watcher}; head -3 {output}"]).splitlines()
+    counts = [json.loads(line)["records"] for line in results]
+    assert counts == pytest.approx([belt.records, 0, 0], abs=ANCHORS)
+    radio.do(radio.gone.wait())
+    assert b"telltale" not in b"".join(radio.heard)
 
 
 def test_an_update_arrives_over_bluetooth_after_bluez_has_restarted(vm, belt):

@@ -5,6 +5,7 @@ It has no network. It sees the files at their usual paths, and what it writes st
 
 import json
 import os
+import platform
 import select
 import shutil
 import socket
@@ -13,9 +14,15 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).parents[2]
 GUEST = Path(__file__).parent / "guest"
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+KERNEL_OPTIONS = (
+    "console=ttyS0 quiet panic=-1 mitigations=off somasound.test"
+    " systemd.journald.forward_to_console=1"
+)
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 # Python compiles these many times faster out here than in the machine.
 COMPILED_AHEAD = (
@@ -23,7 +30,8 @@ COMPILED_AHEAD = (
     " base_station.fleet.watching, firmware_bridge.desk,"
     " firmware_bridge.links.central, firmware_bridge.links.peripheral, edge_runtime.belt.service,"
     " bleak.backends.bluezdbus.client, bleak.backends.bluezdbus.scanner, somasound.cli,"
-    " firmware_bridge.updates.staging"
+    " firmware_bridge.updates.staging, firmware_bridge.provision.adopt_card, gpiod,"
+    " edge_runtime.belt.capture, edge_runtime.belt.__main__, firmware_bridge.serving"
 )
 INIT = """#!/busybox sh
 set -e
@@ -52,12 +60,14 @@ def kernel():
     return next((image for image in reversed(images) if "cloud" not in image.name), None)
 
 
-def missing():
-    """The Debian packages that are needed and absent."""
+def skip_unless_possible():
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        pytest.skip("the virtual machine runs this machine's programs, so it needs x86-64 Linux")
     programs = {"qemu-system-x86": "qemu-system-x86_64", "busybox-static": "busybox"}
     programs |= {"kmod": "modprobe", "cpio": "cpio"}
     absent = [name for name, program in programs.items() if not shutil.which(program, path=PATH)]
-    return absent + ([] if kernel() else ["linux-image-amd64"])
+    if absent := absent + ([] if kernel() else ["linux-image-amd64"]):
+        pytest.skip(f"install the Debian packages {' '.join(absent)}")
 
 
 class Machine:
@@ -81,8 +91,13 @@ class Machine:
         """Start a command that goes on, with its output on the console, and return its pid."""
         return self._ask({"command": list(map(str, command))})["pid"]
 
-    def wait_until(self, condition):
-        self.run(["sh", "-c", f"until {condition}; do sleep 0.5; done"], timeout_s=600)
+    def start_systemd(self):
+        """Make systemd the first process, which then boots the system. Commands still work."""
+        self._ask({"first_process": "/lib/systemd/systemd"})
+
+    def wait_until(self, condition, every_s=0.5):
+        """Each look starts processes, which is costly here."""
+        self.run(["sh", "-c", f"until {condition}; do sleep {every_s}; done"], timeout_s=1800)
 
     def console(self):
         return self._console.read_text(errors="replace")[-4000:]
@@ -99,14 +114,16 @@ class Machine:
 
 
 @contextmanager
-def boot(folder):
+def boot(folder, own_bytecode=True):
+    """Without `own_bytecode`, it is kept beside the sources, and so is found under any path."""
     console = folder / "console.txt"
+    initramfs = _initramfs(folder, folder / "bytecode" if own_bytecode else "")
     # Emulated, because inside other virtual machines KVM can open and then never boot.
     command = [
         *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Westmere"),
         *("-m", "1536", "-nodefaults", "-display", "none", "-no-reboot"),
-        *("-kernel", kernel(), "-initrd", _initramfs(folder)),
-        *("-append", "console=ttyS0 quiet panic=-1 mitigations=off"),
+        *("-kernel", kernel(), "-initrd", initramfs),
+        *("-append", KERNEL_OPTIONS),
         *("-serial", f"file:{console}", "-serial", "stdio"),
         *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
     ]
@@ -126,7 +143,8 @@ def boot(folder):
                 end.close()
 
 
-def _initramfs(folder):
+def _initramfs(folder, bytecode):
+    _compile(bytecode)
     (root := folder / "initramfs").mkdir()
     version = kernel().name.removeprefix("vmlinuz-")
     query = [shutil.which("modprobe", path=PATH), "-S", version, "--show-depends", "-a"]
@@ -136,7 +154,7 @@ def _initramfs(folder):
         shutil.copy(path, root)
     names = " ".join(module.name for module in modules)
     paths = {"checkout": CHECKOUT, "python": sys.executable, "agent": GUEST / "agent.py"}
-    (root / "init").write_text(INIT.format(modules=names, bytecode=_compile(folder), **paths))
+    (root / "init").write_text(INIT.format(modules=names, bytecode=bytecode, **paths))
     (root / "init").chmod(0o755)
     listing = "\n".join(path.name for path in root.iterdir()).encode()
     archive = subprocess.check_output(["cpio", "-o", "-Hnewc", "--quiet"], input=listing, cwd=root)
@@ -144,8 +162,7 @@ def _initramfs(folder):
     return folder / "initramfs.cpio"
 
 
-def _compile(folder):
-    places = {"PYTHONPYCACHEPREFIX": folder / "bytecode", "PYTHONPATH": CHECKOUT}
+def _compile(bytecode):
+    places = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONPATH": CHECKOUT}
     command = [sys.executable, "-c", f"import {COMPILED_AHEAD}; somasound.cli.main()", "--help"]
     subprocess.run(command, env=places, check=True, stdout=subprocess.DEVNULL)
-    return folder / "bytecode"

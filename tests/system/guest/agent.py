@@ -1,12 +1,17 @@
 """The virtual machine's first process: runs what the host asks for on the second serial port."""
 
 import json
+import os
 import subprocess
 import tty
 from pathlib import Path
 
 
-def perform(command, timeout_s=None):
+def perform(command=None, timeout_s=None, first_process=None):
+    if first_process:
+        if os.fork():
+            os.execve(first_process, [first_process], {})
+        return {}
     if timeout_s is None:
         return {"pid": subprocess.Popen(command, stdin=subprocess.DEVNULL).pid}
     try:

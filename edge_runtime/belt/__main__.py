@@ -1,0 +1,54 @@
+"""Runs the service as a process.
+
+A belt starts it from here, which spares it the memory of the command line's libraries.
+"""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+
+from edge_runtime.belt.folder import DEFAULT_FOLDER, BeltFolder
+from edge_runtime.belt.recent_errors import keeping_errors
+
+
+def run_service(
+    folder: BeltFolder,
+    *,
+    config: str | None = None,
+    recording: Path | None = None,
+    fast: bool = False,
+    loop: bool = False,
+    terminal_panel: bool = False,
+) -> int:
+    """Return the status that the process should exit with."""
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    with keeping_errors(folder, "service"):  # A broken installation fails at these imports.
+        from edge_runtime.belt.capture import capture_from_card, capture_from_file
+        from edge_runtime.belt.header_panel import HeaderPanel
+        from edge_runtime.belt.panel import TerminalPanel
+        from edge_runtime.belt.service import Service
+        from edge_runtime.config import Config, find_config
+        from edge_runtime.sources.live import Capture
+
+        def start_capture(config: Config) -> Capture:
+            if recording:
+                return capture_from_file(recording, config, real_time=not fast, loop=loop)
+            return capture_from_card(config)
+
+        service = Service(
+            folder,
+            start_capture,
+            config_file=find_config(config) if config else None,
+            recording=str(recording) if recording else None,
+            open_panel=(lambda _: TerminalPanel()) if terminal_panel else HeaderPanel,
+            in_real_time=not fast,
+        )
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: service.stop())
+        return service.run()
+
+
+if __name__ == "__main__":
+    sys.exit(run_service(BeltFolder(Path(os.environ.get("SOMASOUND_STATE") or DEFAULT_FOLDER))))
