@@ -1,5 +1,8 @@
+import importlib.metadata
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -247,6 +250,31 @@ def test_a_config_that_was_mistyped_on_the_card_leaves_the_belt_as_it_was(
     adopt_card(boot / "somasound", belt)
     assert load_setup(belt.setup).config.board == "zero2w"
     assert "board = 'pi3'" in capsys.readouterr().out
+
+
+def test_the_belts_programs_import_only_what_the_card_brings():
+    script = """
+import sys
+sys.modules["bcrypt"] = None  # cryptography uses it only where it is installed.
+before = set(sys.modules)
+from firmware_bridge.provision import adopt_card, check_install, start_clock
+from firmware_bridge.bench import checkup, local
+from firmware_bridge.links import peripheral
+from firmware_bridge.updates import staging
+from firmware_bridge import serving
+from base_station.fleet import monitor_view, take_transfer
+from edge_runtime.belt import __main__, service
+from edge_runtime.sources import emulator
+from somasound import cli
+cli.load_commands()
+print(*{name.partition(".")[0] for name in set(sys.modules) - before})
+"""
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    makers = importlib.metadata.packages_distributions()
+    used = {name.lower().replace("_", "-") for each in modules for name in makers.get(each, ())}
+    locked = Path(prepare.__file__).with_name("requirements.txt").read_text().split()
+    assert "numpy" in used
+    assert used <= {line.partition("==")[0] for line in locked} | {"cobs", "somasound"}
 
 
 @pytest.mark.system

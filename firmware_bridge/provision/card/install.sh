@@ -66,12 +66,11 @@ fi
 for unit in "$card"/units/*.service; do
     install --compare -m 644 "$unit" /etc/systemd/system/
 done
-# A login prompt on a link's port would steal its bytes.
+# A login prompt on a link's port would steal its bytes, and a time service would step the
+# battery-backed clock. The rest would only wake the processor.
 systemctl mask --now serial-getty@ttyGS0.service serial-getty@serial0.service \
-    serial-getty@ttyS0.service serial-getty@ttyAMA0.service
-# These would only wake the processor. A time service would also step the battery-backed clock.
-systemctl mask --now apt-daily.timer apt-daily-upgrade.timer man-db.timer ModemManager.service \
-    systemd-timesyncd.service
+    serial-getty@ttyS0.service serial-getty@ttyAMA0.service systemd-timesyncd.service \
+    apt-daily.timer apt-daily-upgrade.timer man-db.timer ModemManager.service
 for governor in /sys/devices/system/cpu/cpufreq/policy*/scaling_governor; do
     [ ! -f "$governor" ] || echo powersave >"$governor" || true
 done
