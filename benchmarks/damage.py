@@ -1,6 +1,6 @@
 """Flip one random bit in an unsent log, then export it and sync it. Count what that costs.
 
-python -m benchmarks.damage [--flips 1000] [--minutes 30] [--seed 0]
+python -m benchmarks.damage [--flips 1000] [--minutes 20] [--seed 0]
 """
 
 import logging
@@ -110,7 +110,7 @@ class Trials:
             return arrived, sum(loss.records for loss in store.losses())
 
 
-def main(flips: int = 1000, minutes: int = 30, seed: int = 0) -> None:
+def main(flips: int = 1000, minutes: int = 20, seed: int = 0) -> None:
     logging.disable()
     with TemporaryDirectory() as name:
         trials, rng = Trials(Path(name), minutes), random.Random(seed)
