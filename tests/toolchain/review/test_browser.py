@@ -99,15 +99,15 @@ def test_labels_are_drawn_moved_and_deleted_in_two_tabs(tmp_path, browser, keen)
     served = Served(unlabelled(tmp_path / "a.wav"), "--model", keen)
     with served, tab(browser, served) as page, tab(browser, served) as other:
         drag(page, 3, 4)
-        drag(other, 7, 6.5)
-        assert spans() == [3, 4, 6.5, 7]
+        drag(other, 6.5, 6)
+        assert spans() == [3, 4, 6, 6.5]
         drag(page, 3.5, 3.2)
         drag(page, 3.7, 4.4)
-        assert spans() == [2.7, 4.4, 6.5, 7]
+        assert spans() == [2.7, 4.4, 6, 6.5]
         press(page, "Delete")
-        assert spans() == [6.5, 7]
+        assert spans() == [6, 6.5]
         press(page, "z", "z", "Shift+Z", "0")
-        assert spans() == [2.7, 4.4, 6.5, 7]
+        assert spans() == [2.7, 4.4, 6, 6.5]
         expect(page.locator("#timeline")).to_have_attribute("data-shown", "0 0 20")
 
 
