@@ -28,7 +28,7 @@ class Frames:
             self._held = self._lead
         end = self._held + samples.shape[1]
         if end > self._buffer.shape[1]:
-            grown = np.empty((len(self._buffer), end + self._held + self._length), np.float32)
+            grown = np.empty((len(self._buffer), end + end // 8 + self._length), np.float32)
             grown[:, : self._held] = self._buffer[:, : self._held]
             self._buffer = grown
         # For I2S words this one copy also converts to float and de-interleaves.

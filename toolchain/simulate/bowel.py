@@ -127,7 +127,7 @@ def crackle(rng: Generator, samples: int, rate_hz: int, real: Floats | None = No
         audio += signal.oaconvolve(audio, ring)[:samples] * (
             log_uniform(rng, 1, 6) / np.abs(ring).sum()
         )
-    top_hz = log_uniform(rng, 350, 1100) if rng.random() < 0.9 else 1800
+    top_hz = log_uniform(rng, 350, 1200)  # Tissue passes little above that.
     return filtered(
         audio,
         butterworth("highpass", log_uniform(rng, 20, 300), rate_hz, rng.choice([1, 2])),

@@ -60,6 +60,17 @@ def clatter(rng: Generator, samples: int, rate_hz: int) -> Floats:
     return reverberate(rng, audio, rate_hz)
 
 
+def dry_clicks(rng: Generator, samples: int, rate_hz: int, per_s: float) -> Floats:
+    """A fire, a wrapper or lips. Coming through air, they reach the top of the spectrum."""
+    audio, spread_db = np.zeros(samples, np.float32), rng.uniform(4, 10)
+    for start in rng.integers(samples, size=1 + rng.poisson(per_s * samples / rate_hz)):
+        length = 2 + int(log_uniform(rng, 0.001, 0.03) * rate_hz)
+        click = rng.standard_normal(length) * np.geomspace(1, 1e-3, length) / np.sqrt(length)
+        add_at(audio, click * gain(rng.normal(0, spread_db)), start)
+    audio = filtered(audio, butterworth("highpass", log_uniform(rng, 50, 1200), rate_hz, 1))
+    return audio / (np.abs(audio).max() + np.float32(1e-20))
+
+
 def thumps(rng: Generator, samples: int, rate_hz: int) -> Floats:
     """Bumps through the floor or a chair, lower in pitch than bowel sounds are."""
     audio, hz = np.zeros(samples, np.float32), rng.uniform(50, 130)

@@ -87,11 +87,12 @@ def background(
     rate_hz: int,
     sensor: Sensor,
     interference: Interference,
-    over: Floats | None = None,
+    over: Floats | None,
+    room_share: float,
 ) -> Floats:
     """Everything but the target sounds, as `sensor` hears it, with the recorder's own hiss."""
     audio = body_background(rng, samples, rate_hz, interference)
-    if rng.random() < 0.4:
+    if rng.random() < room_share:
         audio += room_sound(rng, samples, rate_hz, interference) * gain(rng.uniform(-12, 25))
     audio = sensor(audio)
     hiss_rms = rms(audio) * gain(rng.uniform(-70, -12))
@@ -206,9 +207,9 @@ def room_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interferen
         ]
         if rng.random() < 0.4:
             audio = room.through_body(rng, audio, rate_hz)
-    if rng.random() < 0.4:  # A noisier recorder hides the faint parts.
+    if rng.random() < 0.3:  # A noisier recorder hides the faint parts.
         floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-9, 0))
-        audio += floor * np.float32(rms(audio) * gain(rng.uniform(-45, -5)))
+        audio += floor * np.float32(rms(audio) * gain(rng.uniform(-50, -10)))
     return Scene(recorded(rng, audio), rate_hz, [])
 
 
@@ -231,7 +232,10 @@ def bowel_scene(
     """
     sensor = Sensor.random(rng, rate_hz, 2500) if faint_clicks else Sensor.random(rng, rate_hz)
     samples = round(duration_s * rate_hz)
-    stage = Stage(background(rng, samples, rate_hz, sensor, interference, over), rate_hz)
+    room_share = 0 if faint_clicks else 0.3  # Amid noise, a faint click could be anything.
+    stage = Stage(
+        background(rng, samples, rate_hz, sensor, interference, over, room_share), rate_hz
+    )
     typical_db, spread_db, home_hz = rng.uniform(15, 40), rng.uniform(3, 10), None
     if faint_clicks:
         typical_db, spread_db, home_hz = rng.uniform(13, 24), 4, rng.uniform(900, 1900)
