@@ -47,6 +47,8 @@ def tuned(
             continue
         if proven:
             own = getattr(start, key)
+            if key == "merge_gap_s":  # On sparse labels, joining events would only hide false ones.
+                values = tuple(value for value in values if value <= own)
             values = tuple(sorted({own, *values}, key=lambda value: abs(value - own)))
         choices = [spec.model_copy(update={key: value}) for value in values]
         f1s = [labelled.f1(choice) for choice in choices]
