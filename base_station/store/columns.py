@@ -86,7 +86,7 @@ class EventColumns(NamedTuple):
         return cls(**columns)
 
     def part(self, rows: slice) -> "EventColumns":
-        return self._make(
+        return EventColumns._make(
             Coded(each.values, each.codes[rows]) if isinstance(each, Coded) else each[rows]
             for each in self
         )

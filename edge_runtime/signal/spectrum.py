@@ -137,7 +137,7 @@ class WhitenedSpectrum:
         self._frames.hold(audio)
 
     def take(self) -> Floats:
-        pieces = [np.empty((self._channels, 0, self._spec.bands), np.float32)]
+        pieces: list[Floats] = [np.empty((self._channels, 0, self._spec.bands), np.float32)]
         while self._frames.ready_frames >= self._next_fit_end:
             pieces.append(self._serve_until(self._next_fit_end))
             self._next_fit_end += self._whitening.step_frames

@@ -132,8 +132,8 @@ class Stage:
         contrast = (scale**2 * power / np.maximum(self._background, 1.5 * self._floor)).max(axis=1)
         self.audio += sound * np.float32(scale)
         hop_s = _FRAME_S / 2
-        for span in from_frames(contrast >= gain(_CLEAR_DB) ** 2, hop_s) + hop_s / 2:
-            self.label(Label(*span.tolist(), kind))
+        for onset_s, offset_s in from_frames(contrast >= gain(_CLEAR_DB) ** 2, hop_s).tolist():
+            self.label(Label(onset_s + hop_s / 2, offset_s + hop_s / 2, kind))
 
     def add(self, kind: str, sound: Sound, onset_s: float) -> Label | None:
         """Add `sound` at the level it has."""

@@ -96,7 +96,7 @@ class Simulator:
         rate_hz, hop_s = spectrum.audio.rate_hz, spectrum.hop_s
         scene = self.draw_scene(rng, frames * hop_s, rate_hz, self.interference)
         audio = scene.audio[: frames * spectrum.hop_samples]
-        delay = rng.integers(spectrum.hop_samples // 2 + 1)
+        delay = int(rng.integers(spectrum.hop_samples // 2 + 1))
         delayed = np.pad(audio, (delay, 0), "reflect")[: len(audio)]
         copies = np.stack([recoloured(rng, audio, rate_hz), recoloured(rng, delayed, rate_hz)])
         if rng.random() < _DROPOUT_SHARE:  # Or digital silence would be a sure sign of a room.
@@ -115,7 +115,8 @@ class Simulator:
         spectrum = self.spec.spectrum
         lead_s = float(spectrum.cell_start_sample(0)) / i2s.RATE_HZ
         cells = lead_s + spectrum.hop_s * (np.arange(heights_db.shape[1])[:, None] + [0.0, 1.0])
-        firm, doubtful = [], []
+        firm: list[tuple[float, float]] = []
+        doubtful: list[tuple[float, float]] = []
         for label in scene.labels:
             first, last = (int(at_s / spectrum.hop_s) for at_s in (label.onset_s, label.offset_s))
             peaks_db = heights_db[:, first : last + 1].max(axis=1, initial=0)
