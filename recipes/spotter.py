@@ -16,7 +16,7 @@ from toolchain.evaluation.real_sound import card_figures, detector
 from toolchain.spotter.options import Options
 from toolchain.spotter.simulated import train_simulated
 
-STEPS = {"bowel": 14_000, "swallow": 4000, "cough": 3000}
+STEPS = {"bowel": 12_000, "swallow": 4000, "cough": 3000}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
