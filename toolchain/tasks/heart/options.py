@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Options(NamedTuple):
-    fine_tune: str | None = None  # a bundle's path, or a shipped model's name
+    fine_tune: str | Path | None = None  # a bundle's path, or a shipped model's name
     interference: Sequence[Path] = ()
     steps: int | None = None  # of the marker where one is trained, and else of the graders
     seed: int = 0

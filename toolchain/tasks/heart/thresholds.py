@@ -36,7 +36,7 @@ def murmur_free_scores(clips: Iterable[Clip]) -> list[float]:
 
 def site_threshold(murmur_free: Sequence[float]) -> float:
     """A score in hundredths that nearly all people without a murmur do not pass."""
-    score = max(0.5, np.quantile(murmur_free, _FITTED_SPECIFICITY, method="inverted_cdf"))
+    score = max(0.5, float(np.quantile(murmur_free, _FITTED_SPECIFICITY, method="inverted_cdf")))
     return float(np.ceil(round(100 * score, 6)) / 100)
 
 
