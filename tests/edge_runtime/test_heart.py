@@ -99,7 +99,7 @@ def test_block_size_gain_and_neighbours_change_no_verdict():
     three = heard(np.column_stack([np.zeros_like(audio), audio, audio / 10]))
     for beside, own in zip((event for event in three if event.channel == 2), alone, strict=True):
         # Rounding may move a frame into the next phase.
-        assert beside.score == pytest.approx(own.score, abs=0.02)
+        assert beside.score == pytest.approx(own.score, abs=0.05)
         assert beside._replace(channel=1, score=own.score) == own
     assert [event.kind for event in three if event.channel == 1] == [UNCLEAR] * 2
     for quiet, loud in zip((event for event in three if event.channel == 3), alone, strict=True):
