@@ -136,7 +136,7 @@ def test_every_topology_builds_and_one_learns(entries, tmp_path, monkeypatch):
 
 
 def test_deep_spectrum_loads_a_network_from_a_folder_or_says_why_not(entries, tmp_path):
-    keras_hub = pytest.importorskip("keras_hub")
+    keras_hub = pytest.importorskip("keras_hub", exc_type=ModuleNotFoundError)
     import keras
 
     from toolchain.tasks.heart_study import deep_spectrum
