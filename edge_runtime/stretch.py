@@ -60,11 +60,12 @@ class Stretch:
             listeners.append((bands.AUDIO, (1, channels)))
             self._checks, self._comparer = ShirtChecks(rules, channels), Comparer(rules, start)
         self._static = StaticFinder()
-        self._rhythmic: set[int] = set()  # channels whose events may rightly keep time
+        # A heart may rightly keep time, and so may a sound of the user's own.
+        self._unrhythmic = set(rules.channels if rules else ())
         for job in assignments:
             task = self._tasks[job.bundle.model_id]
             if task.judges_clips or task.name not in TASKS:
-                self._rhythmic.update(job.channels)
+                self._unrhythmic.difference_update(job.channels)
         # Each format is made once, for the range of channels that someone wants in it.
         self._decimators: dict[AudioFormat, tuple[Decimator, slice]] = {}
         for form in dict(listeners):
@@ -74,6 +75,7 @@ class Stretch:
         self._unwired = [row for row in range(channels) if rules and row + 1 not in rules.channels]
         self._ticks: deque[Tick] = deque(maxlen=_REMEMBERED_TICKS)
         self._block: list[Tick] = []  # the latest ticks, not yet judged
+        self._block_audio: list[dict[AudioFormat, Floats]] = []
         self._tail: Words | None = None  # of the last tick, if the next is to be searched for it
         self._fresh: list[Event] = []  # not yet compared with the other channels
         self._checked: list[Event] = []
@@ -88,12 +90,12 @@ class Stretch:
         self._block.append(tick)
         self._end = tick.end
         self._mark_repeats(words)
-        if "clipped" in states:  # Left in, it would drown the usable sound in the same window.
+        if "clipped" in states:  # It must not reach the shirt's checks.
             words = np.where([state == "clipped" for state in states], np.int32(0), words)
         audio = {form: each.feed(words[:, rows]) for form, (each, rows) in self._decimators.items()}
         if self._rules:
             self._checks.hold(audio[bands.AUDIO])
-        self._detect(audio)
+        self._block_audio.append(audio)
         if len(self._block) < _BLOCK_TICKS:
             return []
         self._judge_block()
@@ -133,8 +135,26 @@ class Stretch:
     def _judge_block(self) -> None:
         block, self._block = self._block, []
         if self._rules and block:
-            for tick, power in zip(block, self._checks.judge(block), strict=True):
+            powers = self._checks.judge(block)
+            for tick, power in zip(block, powers, strict=True):
                 self._comparer.hear(power, tick.states)
+            if len(block) == _BLOCK_TICKS:
+                self._static.hear(np.hstack(powers), block[0].start, self._unrhythmic)
+        pieces, self._block_audio = self._block_audio, []
+        for tick, audio in zip(block, pieces, strict=True):
+            self._silence_faults(tick, audio)
+        if pieces:
+            self._detect({form: np.hstack([each[form] for each in pieces]) for form in pieces[0]})
+
+    def _silence_faults(self, tick: Tick, audio: dict[AudioFormat, Floats]) -> None:
+        """A faulty second would set the floor, or pass for noise, in the usable sound around it."""
+        for row, state in enumerate(tick.states):
+            if state in (USABLE, SILENT, _UNWIRED):
+                continue
+            for form, (_, rows) in self._decimators.items():
+                if rows.start <= row < rows.stop and audio[form].size:
+                    samples = audio[form][row - rows.start]
+                    samples[:] = samples.mean()
 
     def _detect(self, audio: dict[AudioFormat, Floats]) -> None:
         for detector, channels in self._detectors:
@@ -156,7 +176,7 @@ class Stretch:
 
     def _unspoiled(self, events: list[Event]) -> list[Event]:
         # Digital silence in a plain recording has no edge, and must not cost it events.
-        # Static is known by its events, so those are dropped later.
+        # Static is known only after a row of clicks, so its events are dropped later.
         harmless = (USABLE, STATIC, _UNWIRED) if self._rules else (USABLE, SILENT)
         since = min((event.start_sample for event in events), default=self._end) - i2s.RATE_HZ
         for tick in self._ticks:
@@ -173,9 +193,7 @@ class Stretch:
             return events
         clips = [event for event in events if self._tasks[event.model].judges_clips]
         sounds = [event for event in events if not self._tasks[event.model].judges_clips]
-        sounds = self._comparer.sift(sounds, self._tasks)
-        self._static.hear(sound for sound in sounds if sound.channel not in self._rhythmic)
-        return clips + sounds
+        return clips + self._comparer.sift(sounds, self._tasks)
 
     def _without_static(self, events: list[Event], ticks: list[Tick]) -> list[Event]:
         for channel, (start, end) in self._static.spans.items():

@@ -24,7 +24,7 @@ class Detector(Protocol):
         """How far it has decided. This must trail the input by at most 11 s."""
 
     def feed(self, audio: Floats) -> list[Event]:
-        """Take [channels, samples], about a second at a time."""
+        """Take [channels, samples], a few seconds at a time."""
 
     def finish(self) -> list[Event]: ...
 

@@ -1,16 +1,23 @@
-"""Finds periodic static: events that keep time like a clock, as no gut or throat does."""
+"""Finds periodic static: clicks that keep time like a clock, as no gut or throat does.
+
+It goes by the sound and not by events, since the models ignore some rhythms and not others.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from edge_runtime.i2s import RATE_HZ
-from edge_runtime.log.records import Event
+import numpy as np
 
+from edge_runtime.i2s import RATE_HZ, Floats
+from edge_runtime.shirt.bands import FRAME_SAMPLES
+
+_FIRST_BAND = 2  # From 420 Hz, where a heartbeat hardly reaches the neck or the abdomen.
+_OVER_FLOOR, _OF_LOUDEST = 20, 0.2  # power ratios that a click must exceed
 _IN_A_ROW = 10
 _TOLERANCE = 0.02 * RATE_HZ
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.2 * RATE_HZ, 1.6 * RATE_HZ
-_HOLD = 10 * RATE_HZ  # A model may miss a click, and the row then has to begin again.
+_HOLD = 10 * RATE_HZ  # A louder sound may hide a click, and the row then has to begin again.
 
 
 class StaticFinder:
@@ -20,11 +27,20 @@ class StaticFinder:
         self._onsets: dict[int, list[int]] = defaultdict(list)
         self.spans: dict[int, tuple[int, int]] = {}  # by channel, its latest static
 
-    def hear(self, events: Iterable[Event]) -> None:
-        fresh = defaultdict(list)
-        for event in events:
-            fresh[event.channel].append(event.start_sample)
-        for channel, new in fresh.items():
+    def hear(self, power: Floats, start: int, channels: Iterable[int]) -> None:
+        """Take a block of the shirt's [channels, frames, bands] that begins at `start`."""
+        level = power[:, :, _FIRST_BAND:].sum(axis=2)
+        floor = np.sort(level[:, ::8], axis=1)[:, level.shape[1] // 16]
+        least = np.maximum(_OVER_FLOOR * floor, _OF_LOUDEST * level.max(axis=1))
+        loud = level > least[:, None]
+        rows, frames = (loud[:, 1:] & ~loud[:, :-1]).nonzero()
+        onsets = start + (frames + 1) * FRAME_SAMPLES
+        self.hear_onsets({channel: onsets[rows == channel - 1].tolist() for channel in channels})
+
+    def hear_onsets(self, by_channel: Mapping[int, list[int]]) -> None:
+        for channel, new in by_channel.items():
+            if not new:
+                continue
             oldest = min(new) - _IN_A_ROW * _LONGEST_PERIOD
             earlier = self._onsets[channel]
             onsets = self._onsets[channel] = sorted(earlier[bisect_left(earlier, oldest) :] + new)

@@ -171,7 +171,7 @@ def test_a_buffer_that_repeats_is_a_fault_and_gives_no_events(audio, period, pla
 def test_periodic_static_is_a_fault_of_its_own_microphone(period_s, most_events):
     audio = background(30, 4)
     for at_s in np.arange(0.3, 29.9, period_s):
-        add_burst(audio, at_s, [0, 1, 0, 0])
+        add_burst(audio, at_s, [0, 1, 0, 0], hz=600)
     add_burst(audio, 15.05, [0, 0, 1, 0])
     records = replay(audio)
     assert sum(event[1] == 2 for event in heard(records)) <= most_events
@@ -184,7 +184,7 @@ def test_an_hour_of_a_busy_gut_is_never_taken_for_static():
     onsets = (np.cumsum(gaps_s) * 100).astype(int) * (RATE // 100)
     finder = StaticFinder()
     for some in np.array_split(onsets, 400):
-        finder.hear(Event(1, "bowel", at, at + 480, 1, -30, 200, "model") for at in some.tolist())
+        finder.hear_onsets({1: some.tolist()})
     assert finder.spans == {}
 
 
@@ -225,7 +225,7 @@ def test_a_dead_microphone_does_not_vouch_for_a_knock(audio):
 
 
 @pytest.mark.parametrize("at_s", [3, 9.6, 9.7])
-@pytest.mark.parametrize("neighbour", [0.3, 0.85])
+@pytest.mark.parametrize("neighbour", [0.45, 0.85])
 def test_one_sound_on_two_channels_counts_once_at_the_stronger(at_s, neighbour):
     audio = background(12, 4)
     add_burst(audio, at_s, [0, 0, neighbour, 1])
