@@ -16,7 +16,8 @@ from toolchain.evaluation.real_sound import card_figures, detector
 from toolchain.spotter.options import Options
 from toolchain.spotter.simulated import train_simulated
 
-STEPS = {"bowel": 12_000, "swallow": 4000, "cough": 3000}
+STEPS = {"bowel": 14_000, "swallow": 4000, "cough": 3000}
+NAMES = {"bowel": "bowel-simulated"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -29,7 +30,9 @@ if __name__ == "__main__":
     recipe = importlib.import_module(f"toolchain.tasks.{given.task}.recipe").RECIPE
     real_sound = importlib.import_module(f"toolchain.tasks.{given.task}.real_sound")
 
-    options = Options(steps=STEPS[given.task], interference=(given.data,), name=given.task)
+    options = Options(
+        steps=STEPS[given.task], interference=(given.data,), name=NAMES.get(given.task, given.task)
+    )
     bundle = train_simulated(recipe, out, options, sources.EVERYTHING)
     figures = card_figures(real_sound.figures(detector(bundle), given.data, given.checks))
     card = bundle.description.card

@@ -63,7 +63,7 @@ def test_bad_files_get_a_line_each_and_the_rest_goes_on(somasound, folder, tmp_p
     soundfile.write(tmp_path / "nine.wav", np.zeros((99, 9)), 8000)
     causes = {
         "empty": "empty",
-        "text": "not WAV",
+        "text": "no sound file",
         "nan": "NaN",
         "nine": "9 channels",
         "gone": "No such",

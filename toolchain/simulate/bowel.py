@@ -127,11 +127,11 @@ def crackle(rng: Generator, samples: int, rate_hz: int, real: Floats | None = No
         audio += signal.oaconvolve(audio, ring)[:samples] * (
             log_uniform(rng, 1, 6) / np.abs(ring).sum()
         )
-    top_hz = log_uniform(rng, 350, 1500)  # Tissue passes less and less above that.
+    top_hz = log_uniform(rng, 350, 1200)  # Tissue passes little above that.
     return filtered(
         audio,
         butterworth("highpass", log_uniform(rng, 20, 300), rate_hz, rng.choice([1, 2])),
-        butterworth("lowpass", top_hz, rate_hz, rng.choice([2, 4, 6, 8])),
+        butterworth("lowpass", top_hz, rate_hz, rng.choice([4, 6, 8])),
     )
 
 

@@ -67,7 +67,7 @@ def dry_clicks(rng: Generator, samples: int, rate_hz: int, per_s: float) -> Floa
         length = 2 + int(log_uniform(rng, 0.001, 0.03) * rate_hz)
         click = rng.standard_normal(length) * np.geomspace(1, 1e-3, length) / np.sqrt(length)
         add_at(audio, click * gain(rng.normal(0, spread_db)), start)
-    thin = filtered(audio, butterworth("highpass", log_uniform(rng, 150, 1500), rate_hz, 1))
+    thin = filtered(audio, butterworth("highpass", log_uniform(rng, 50, 1200), rate_hz, 1))
     return thin / (np.abs(thin).max() + np.float32(1e-20))
 
 

@@ -31,7 +31,7 @@ def loud_enough(over_floor: Floats, spectrum: SpectrumSpec) -> np.ndarray:
     """
     summed = ndimage.convolve1d(over_floor, np.ones(3), axis=0)
     # The high bands are wide, so noise varies less in them and a fainter click is as clear.
-    bonus_db = np.interp(spectrum.band_edges_hz()[1:-1], [800, 1300], [0, 8])
+    bonus_db = np.interp(spectrum.band_edges_hz()[1:-1], [800, 1300], [0, 7])
     return prominence_db((summed * 10 ** (bonus_db / 10)).astype(np.float32)) >= _LEAST_SUM_DB
 
 
@@ -51,28 +51,25 @@ def _busy_gut(rng: Generator, duration_s: float, rate_hz: int, real: Interferenc
 
 def _faint_clicks(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     """A wide-band contact microphone, often with the rustle of its own small movements."""
-    duration_s, per_minute = log_uniform(rng, 1.5, duration_s), log_uniform(rng, 40, 180)
+    duration_s, per_minute = log_uniform(rng, 1.5, duration_s), log_uniform(rng, 30, 150)
     samples = round(duration_s * rate_hz)
-    swell = np.exp(rng.uniform(0, 1) * wander(rng, samples, duration_s * rng.uniform(1.5, 8)))
-    # Real noise has a grain, which must not be a sign of background.
-    grain = real.draw(rng, "noise", samples, rate_hz) if rng.random() < 0.5 else None
-    if grain is None:
-        grain = coloured_noise(rng, samples, rate_hz, rng.uniform(-8, 0))
-    rustle = _at(rng, grain * swell, -12, 6)
+    rustle = None
+    if rng.random() < 0.6:
+        swell = np.exp(rng.uniform(0.3, 1) * wander(rng, samples, duration_s * rng.uniform(1.5, 8)))
+        rustle = _at(rng, coloured_noise(rng, samples, rate_hz, rng.uniform(-8, 0)) * swell, -5, 10)
     return bowel_scene(rng, duration_s, rate_hz, real, per_minute, faint_clicks=True, over=rustle)
 
 
 def _dry_clicks(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    """Clicks from the room: many by themselves, or a few from the lips beside a cough."""
-    voice = real.draw_clip(rng, "airway", rate_hz) if rng.random() < 0.4 else None
-    if voice is not None:
-        audio = voice[: round(duration_s * rate_hz)]
-        per_s, height = log_uniform(rng, 0.3, 3), np.abs(audio).max() * gain(rng.uniform(-45, -10))
+    """Clicks from the room: many by themselves, or a few beside a loud sound."""
+    if rng.random() < 0.5:
+        audio = room_scene(rng, duration_s, rate_hz, real).audio
+        per_s, height = log_uniform(rng, 0.3, 3), np.abs(audio).max() * gain(rng.uniform(-45, -5))
     else:
         samples = round(rng.uniform(3, duration_s) * rate_hz)
         audio = coloured_noise(rng, samples, rate_hz, rng.uniform(-6, 0))
         audio *= np.exp(rng.uniform(0, 0.5) * wander(rng, samples, duration_s * rng.uniform(1, 10)))
-        per_s, height = log_uniform(rng, 5, 40), gain(rng.uniform(24, 48))
+        per_s, height = log_uniform(rng, 4, 40), gain(rng.uniform(18, 45))
     return Scene(
         audio + dry_clicks(rng, len(audio), rate_hz, per_s) * np.float32(height), rate_hz, []
     )
@@ -106,12 +103,12 @@ def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
 
 
 _SHARES = {
-    _abdomen: 0.13,
+    _abdomen: 0.14,
     _busy_gut: 0.27,
-    _faint_clicks: 0.17,
+    _faint_clicks: 0.14,
     _disturbed: 0.04,
     _heartbeat: 0.09,
-    _dry_clicks: 0.06,
+    _dry_clicks: 0.08,
     room_scene: 0.24,
 }
 
