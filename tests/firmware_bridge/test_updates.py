@@ -213,6 +213,7 @@ def test_a_listening_belt_takes_up_a_model_and_its_events_name_it(rig, tmp_path,
     new = loudness_bundle(tmp_path / "new.soma", hears_soft=False)
     old_id, new_id = (load_bundle(path).model_id for path in (rig.belt.setup / "bowel.soma", new))
     sound = record_bursts(tmp_path / "sound.wav")
+    rig.belt.config.write_bytes(CONFIG + b"[rules]\njudge_contact = false\n")  # It is no body's.
 
     def models():
         with EventLog(rig.belt.log) as log:
