@@ -18,7 +18,9 @@ def _group(summary: str) -> typer.Typer:
     )
 
 
-app = _group("Spot bowel sounds, swallows and heart sounds. For research; not a medical device.")
+app = _group(
+    "Spot bowel sounds, swallows, coughs and heart sounds. For research; not a medical device."
+)
 belt = _group("Set up, run and check a belt.")
 clinic = _group("Run a study of many homes.")
 dataset = _group("Make and check labelled data sets.")

@@ -23,7 +23,7 @@ ConfigOption = Annotated[
     str | None,
     typer.Option(
         metavar="FILE",
-        help="A config, or full-shirt, paper-shirt or two-mics. [default: the belt's own]",
+        help="A config, or full-shirt, paper-shirt, two-mics or neck. [default: the belt's own]",
     ),
 ]
 EmulateOption = Annotated[

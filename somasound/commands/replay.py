@@ -19,7 +19,7 @@ def replay(
         Option(
             "--task",
             metavar="TASK",
-            help="bowel (the default), swallow or heart, on every channel.",
+            help="bowel (the default), swallow, cough or heart, on every channel.",
         ),
     ] = None,
     config: Annotated[

@@ -16,9 +16,10 @@ ONE = '[channels]\n1 = { site = "stomach" }\n'
 @pytest.mark.parametrize(
     ("preset", "counts"),
     [
-        ("paper-shirt", {"swallow": 1, "bowel": 7}),
-        ("full-shirt", {"swallow": 1, "heart": 1, "bowel": 6}),
-        ("two-mics", {"swallow": 1, "bowel": 1}),
+        ("paper-shirt", {"swallow": 1, "cough": 1, "bowel": 7}),
+        ("full-shirt", {"swallow": 1, "cough": 1, "heart": 1, "bowel": 6}),
+        ("neck", {"swallow": 1, "cough": 1, "bowel": 1}),
+        ("two-mics", {"swallow": 1, "cough": 1, "bowel": 1}),
     ],
 )
 def test_presets_give_each_task_its_channels(preset, counts):

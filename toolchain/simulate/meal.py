@@ -49,6 +49,13 @@ def meal_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interferen
     return meal.neck.scene()
 
 
+def faint_meal_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """The end of one mouthful, whose swallow is known by little but its place, as is common."""
+    meal = _Meal(rng, duration_s, rate_hz, real)
+    meal.faint_mouthful(swallow_at_s=rng.uniform(0.15, 0.88) * duration_s)
+    return meal.neck.scene()
+
+
 class _Meal:
     """Each method goes on from `now_s`. Levels are in decibels over the floor."""
 
@@ -94,6 +101,25 @@ class _Meal:
         self._lone_clicks(rng.integers(4))
         self.now_s += rng.uniform(0.5, 3)
 
+    def faint_mouthful(self, swallow_at_s: float) -> None:
+        """Chewing gives way to uneven swarms of clicks. The last of them is surely a swallow."""
+        rng, swallow_db = self._rng, self.neck.swallow_db - self._rng.uniform(0, 10)
+        period_s, chews = rng.uniform(0.48, 0.95), 14
+        chewed_s = swallow_at_s - log_uniform(rng, 0.4, 5)
+        self.now_s = chewed_s - chews * period_s
+        last_db = swallow_db + rng.uniform(-3, 18)
+        self._chew(np.linspace(last_db + rng.uniform(8, 24), last_db, chews), period_s, crunch=1)
+        doubt_from_s = min(self.now_s, swallow_at_s) - period_s
+        self._swarms_until(swallow_at_s - 0.3, swallow_db - 3)
+        self.now_s, length_s = swallow_at_s, rng.uniform(0.25, 0.7)
+        audio = self._crackle(length_s, per_s=log_uniform(rng, 20, 120))
+        self.make(Sound(audio, [Label(0, length_s, "swallow")]), rng.normal(swallow_db, 3))
+        self._swarms_until(self.now_s + rng.uniform(0, 1.3), swallow_db - 9)
+        self.neck.label(Label(doubt_from_s, self.now_s, "swallow", tentative=True))
+        crackle = self._crackle(min(self.now_s, self._duration_s), log_uniform(rng, 6, 60))
+        self.neck.add(crackle, 0, swallow_db - rng.uniform(-4, 12))
+        self._lone_clicks(rng.integers(4))
+
     def sip(self) -> None:
         """Lone clicks come before and after its swallow."""
         self._lone_clicks(self._rng.integers(4))
@@ -136,6 +162,15 @@ class _Meal:
         audio *= np.hanning(len(audio)).astype(np.float32) ** 0.4
         sound = Sound(audio, [Label(0, length_s, "swallow")])
         self.make(sound, rng.normal(self.neck.swallow_db, 3))
+
+    def _swarms_until(self, until_s: float, level_db: float) -> None:
+        rng = self._rng
+        while self.now_s < until_s:
+            length_s = rng.uniform(0.08, 0.45)
+            if self._is_heard(length_s):
+                audio = self._crackle(length_s, per_s=log_uniform(rng, 15, 120))
+                self.neck.add(audio, self.now_s, rng.normal(level_db, 5))
+            self.now_s += length_s + log_uniform(rng, 0.04, 0.6)
 
     def _wait(self, length_s: float, crackle_db: float) -> None:
         if crackle_db > self.neck.swallow_db - _CLEARLY_FAINTER_DB:

@@ -119,7 +119,7 @@ def neck_scene(
     swallow_share = swallow_share or rng.choice([0.3, 0.6, 1])
     onset_s = rng.uniform(0, min(2.5, duration_s / 2.5))
     while onset_s < duration_s - 0.3:
-        shares = {neck_sounds.swallow: 1.0} if rng.random() < swallow_share else others
+        shares: Shares = {neck_sounds.swallow: 1.0} if rng.random() < swallow_share else others
         sound = any_of(rng, rate_hz, real, shares)
         neck.place(sound, onset_s)
         onset_s += sound.length_s + log_uniform(rng, 0.9, 5)

@@ -216,7 +216,9 @@ def _real_clip(
 ) -> Floats | None:
     if not files:
         return None
-    return _varied(rng, read_clip(files[rng.integers(len(files))], rate_hz), rate_hz, longest_s)
+    return _varied(
+        rng, read_clip(files[int(rng.integers(len(files)))], rate_hz), rate_hz, longest_s
+    )
 
 
 def _varied(rng: Generator, clip: Floats, rate_hz: int, longest_s: float) -> Floats:

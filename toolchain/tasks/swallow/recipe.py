@@ -5,7 +5,7 @@ from numpy.random import Generator
 from edge_runtime.tasks import SWALLOW
 from toolchain.simulate import neck_sounds
 from toolchain.simulate.interference import Interference
-from toolchain.simulate.meal import meal_scene
+from toolchain.simulate.meal import faint_meal_scene, meal_scene
 from toolchain.simulate.neck import chest_scene, clip_scene, neck_scene
 from toolchain.simulate.scene import Scene, room_scene
 from toolchain.simulate.shapes import log_uniform
@@ -37,10 +37,11 @@ def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -
 
 _SHARES = {
     neck_scene: 0.18,
-    meal_scene: 0.28,
+    meal_scene: 0.15,
+    faint_meal_scene: 0.14,
     _short_take: 0.08,
     _clip: 0.2,
-    room_scene: 0.17,
+    room_scene: 0.16,
     chest_scene: 0.09,
 }
 
