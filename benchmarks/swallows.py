@@ -1,6 +1,6 @@
-"""Compares swallow models on sound that none of them trained on.
+"""Compares swallow models on simulated swallows. real_sound.py has the figures on real sound.
 
-    python benchmarks/swallows.py DATA [--minutes 60] [--model NAME]... [--enrol WEARERS]
+    python benchmarks/swallows.py DATA [--minutes 30] [--model NAME]... [--enrol WEARERS]
 
 DATA holds real speech and noise, of which only the test split is used.
 """
@@ -8,7 +8,6 @@ DATA holds real speech and noise, of which only the test split is used.
 import argparse
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,17 +15,18 @@ import soundfile
 import soxr
 
 from edge_runtime.bundle import Bundle, find_bundle
-from edge_runtime.detectors.methods import start_detector
+from edge_runtime.detectors.lfcc_gmm.wavelet import RATE_HZ as HEARD_HZ
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
+from toolchain.evaluation.real_sound import Clip, detector
 from toolchain.evaluation.swallow.examples import SWALLOW, Example
 from toolchain.evaluation.swallow.outcome import FALSE, FOUND, Outcome, judge_events, overall
 from toolchain.page import Table, as_text
-from toolchain.simulate.interference import Interference, Kind
+from toolchain.simulate.interference import Interference
+from toolchain.simulate.meal import meal_scene
 from toolchain.simulate.neck import neck_scene
 from toolchain.simulate.scene import Scene
 from toolchain.simulate.shapes import butterworth, filtered
-from toolchain.tasks.swallow_gmm.scenes import as_recorded
 
 RATE_HZ, SCENE_S, CLIP_S, SEED = 16_000, 30, 2, 77
 
@@ -50,9 +50,9 @@ UNFAMILIAR: list[Callable[[Floats], Floats]] = [
 ]
 
 
-def streams(real: Interference, minutes: float) -> Iterator[Scene]:
+def streams(draw: Callable[..., Scene], real: Interference, minutes: float) -> Iterator[Scene]:
     for index in range(round(minutes * 60 / SCENE_S)):
-        yield neck_scene(np.random.default_rng([SEED, index]), SCENE_S, RATE_HZ, real)
+        yield draw(np.random.default_rng([SEED, index]), SCENE_S, RATE_HZ, real)
 
 
 def clips(example: Example) -> Iterator[Example]:
@@ -71,9 +71,8 @@ def clips(example: Example) -> Iterator[Example]:
 
 
 def outcome_of(bundle: Bundle, example: Example) -> Outcome:
-    detector = start_detector(bundle, [1])
-    events = detector.feed(example.heard[None]) + detector.finish()
-    return judge_events(example.labels, (), [SWALLOW], events)
+    events = detector(bundle)(Clip(example.heard - example.heard.mean(), HEARD_HZ, "simulated"))
+    return judge_events(example.labels, example.unscored, [SWALLOW], events)
 
 
 def found_and_false(bundle: Bundle, examples: Iterable[Example]) -> str:
@@ -88,42 +87,23 @@ def single_events(bundle: Bundle, examples: list[Example]) -> str:
     return f"{np.mean(single):.1%} of {len(single)} are exactly one event"
 
 
-def false_an_hour(bundle: Bundle, examples: list[Example]) -> str:
-    false = sum(len(outcome_of(bundle, example).false) for example in examples)
-    minutes = sum(example.duration_s for example in examples) / 60
-    return f"{60 * false / minutes:.0f} an hour ({false} in {minutes:.1f} min)"
-
-
-def recordings(real: Interference, kind: Kind, muffled: bool) -> list[Example]:
-    low_pass = butterworth("lowpass", 1000, RATE_HZ, 4)
-    return [
-        Example.of_scene(
-            scene._replace(audio=filtered(scene.audio, low_pass)) if muffled else scene
-        )
-        for scene in islice(as_recorded(real, kind), 100)
-    ]
-
-
 def compare(real: Interference, minutes: float, models: list[str]) -> Table:
     familiar, unfamiliar = [], []
-    for index, scene in enumerate(streams(real, minutes)):
+    for index, scene in enumerate(streams(neck_scene, real, minutes)):
         familiar.append(Example.of_scene(scene))
         audio = UNFAMILIAR[index % len(UNFAMILIAR)](scene.audio)
         unfamiliar.append(Example.of_scene(scene._replace(audio=audio)))
     short = [clip for example in familiar for clip in clips(example)]
+    meals = list(map(Example.of_scene, streams(meal_scene, real, minutes / 3)))
     trials = [
         ("Simulated streams", found_and_false, familiar),
         ("Through unfamiliar channels", found_and_false, unfamiliar),
         ("Simulated 2 s clips", single_events, short),
-        ("Real speech", false_an_hour, recordings(real, "speech", False)),
-        ("Real speech, low-passed", false_an_hour, recordings(real, "speech", True)),
-        ("Real noise", false_an_hour, recordings(real, "noise", False)),
-        ("Real noise, low-passed", false_an_hour, recordings(real, "noise", True)),
-        ("Real stethoscope recordings", false_an_hour, recordings(real, "heart", False)),
+        ("Simulated meals", found_and_false, meals),
     ]
     bundles = [find_bundle(model) for model in models]
     rows = [(name, *(trial(each, sound) for each in bundles)) for name, trial, sound in trials]
-    return Table("Held-out sound", ("", *models), rows)
+    return Table("Simulated swallows among held-out real sound", ("", *models), rows)
 
 
 def enrolment(real: Interference, wearers: int) -> Table:
@@ -157,7 +137,7 @@ def enrolment(real: Interference, wearers: int) -> Table:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--model", action="append")
     parser.add_argument("--enrol", type=int, default=0, metavar="WEARERS")
     arguments = parser.parse_args()

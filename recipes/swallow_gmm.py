@@ -1,21 +1,32 @@
-"""Rebuilds the shipped LFCC-GMM: python recipes/swallow_gmm.py DATA [OUT]
+"""Rebuilds the shipped LFCC-GMM: python recipes/swallow_gmm.py DATA CHECKS [OUT]
 
-DATA holds speech/librispeech, noise/{esc10,home,foley} and heart/circor; see docs/swallows.md.
+It learns from the simulator and DATA. CHECKS is read only afterwards, for the card's figures.
 """
 
-import sys
+import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER
+from toolchain.card_text import card_text
+from toolchain.evaluation.real_sound import card_figures, detector
+from toolchain.tasks.swallow import real_sound
 from toolchain.tasks.swallow_gmm.gmm import GmmOptions, train_gmm
 from toolchain.tasks.swallow_gmm.job import simulated_job
 
 if __name__ == "__main__":
-    out = Path(sys.argv[2]) if sys.argv[2:] else SHIPPED_FOLDER / "swallow-gmm.soma"
-    # It has no use for more minutes, since each mixture is fitted to 60,000 frames at most.
-    job = simulated_job("swallow-gmm", [Path(sys.argv[1])], 150, 0, sources.ALL)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("checks", type=Path)
+    parser.add_argument("out", type=Path, nargs="?", default=SHIPPED_FOLDER / "swallow-gmm.soma")
+    given = parser.parse_args()
+    job = simulated_job("swallow-gmm", [given.data], 360, 0, sources.EVERYTHING)
     bundle = train_gmm(job, GmmOptions())
-    bundle.save(out)
-    print(bundle.description.card.model_dump_json(indent=1))
+    figures = card_figures(real_sound.figures(detector(bundle), given.data, given.checks))
+    card = bundle.description.card
+    card = card.model_copy(update={"figures": figures | card.figures})
+    bundle = replace(bundle, description=bundle.description.model_copy(update={"card": card}))
+    bundle.save(given.out)
+    print(card_text(bundle))

@@ -48,6 +48,7 @@ def swallow(
         raise SomasoundError("--features and --false-alarm-class are for --method lfcc-gmm")
     if labels and not manifest:
         raise SomasoundError("--label names labels in a manifest; give one")
+    check_output(out, BUNDLE)
     name, folders = out.stem[:100], interference or []
     entries = read_manifest(manifest) if manifest else None
     if method == "spotter":
@@ -101,9 +102,11 @@ def enrol(
 ) -> None:
     """Adapt the swallow LFCC-GMM to one wearer."""
     from edge_runtime.bundle import find_bundle
+    from edge_runtime.files import BUNDLE, check_output
     from toolchain.card_text import print_outcome
     from toolchain.tasks.swallow_gmm import enrolment
 
+    check_output(out, BUNDLE)
     session = enrolment.read_session(swallows, labels, talking, channel)
     bundle = enrolment.enrol(find_bundle(model), session)
     bundle.save(out)

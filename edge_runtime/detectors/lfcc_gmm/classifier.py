@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.lfcc_gmm.cepstra import COEFFICIENTS, FEATURES, cepstral_features
-from edge_runtime.detectors.lfcc_gmm.segmenter import Segment
+from edge_runtime.detectors.lfcc_gmm.passage import OUTLINE_FEATURES, Segment
 from edge_runtime.detectors.lfcc_gmm.wavelet import WaveletSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
@@ -29,8 +29,9 @@ class GmmSpec(BaseModel):
     wavelet: WaveletSpec
     spectrum: SpectrumSpec  # a linear scale gives LFCCs, and mel gives MFCCs
     classes: tuple[str, ...]  # Every class that is not in NEVER_LOGGED is a kind of swallow.
-    feature_means: tuple[float, ...] = Field(min_length=FEATURES, max_length=FEATURES)
-    feature_deviations: tuple[PositiveFloat, ...] = Field(min_length=FEATURES, max_length=FEATURES)
+    outline: bool = False  # Each frame's cepstra are followed by its segment's outline.
+    feature_means: tuple[float, ...]
+    feature_deviations: tuple[PositiveFloat, ...]
     margin: float = 0.0  # the log-likelihood a frame by which a swallow must win
 
     @model_validator(mode="after")
@@ -39,16 +40,25 @@ class GmmSpec(BaseModel):
             raise ValueError("the spectrum must be centred and made from the belt's 8 kHz audio")
         if self.spectrum.bands < COEFFICIENTS:
             raise ValueError(f"the spectrum needs at least {COEFFICIENTS} bands")
+        if not len(self.feature_means) == len(self.feature_deviations) == self.features:
+            raise ValueError(f"feature_means and feature_deviations need {self.features} values")
         if not 0 < len(self.swallow_kinds) < len(self.classes):
             raise ValueError("classes must hold a kind of swallow, and speech or other")
         return self
 
     @property
+    def features(self) -> int:
+        return FEATURES + OUTLINE_FEATURES if self.outline else FEATURES
+
+    @property
     def swallow_kinds(self) -> tuple[str, ...]:
         return tuple(name for name in self.classes if name not in NEVER_LOGGED)
 
+    def frames_of(self, segment: Segment) -> Floats:
+        return self.scaled(segment_features(self.spectrum, segment, outline=self.outline))
+
     def scaled(self, features: Floats) -> Floats:
-        """Cepstral features as the mixtures see them, between -1 and 1."""
+        """Features as the mixtures see them, between -1 and 1."""
         deviations = (features - self.feature_means) / self.feature_deviations
         return (deviations / LIMIT_DEVIATIONS).clip(-1, 1).astype(np.float32)
 
@@ -60,13 +70,17 @@ class GmmSpec(BaseModel):
         return odds / odds.sum()
 
 
-def segment_power(spectrum: SpectrumSpec, segment: Segment) -> Floats:
-    return band_powers(spectrum, segment.audio[None])[0]
+def segment_features(spectrum: SpectrumSpec, segment: Segment, *, outline: bool) -> Floats:
+    """[sounding frames, features]."""
+    cepstra = cepstral_features(band_powers(spectrum, segment.analysed[None])[0])
+    return (
+        np.hstack([cepstra, np.tile(segment.outline(), (len(cepstra), 1))]) if outline else cepstra
+    )
 
 
 def in_blocks(frames: Floats) -> Floats:
     """[blocks, BLOCK_FRAMES, features], filled up by starting over."""
-    return np.resize(frames, (-(-len(frames) // BLOCK_FRAMES), BLOCK_FRAMES, FEATURES))
+    return np.resize(frames, (-(-len(frames) // BLOCK_FRAMES), BLOCK_FRAMES, frames.shape[1]))
 
 
 def class_likelihoods(
@@ -85,7 +99,7 @@ class Classifier:
         self._network, self._model_id = bundle.network, bundle.model_id
         takes, gives = self._network.input_shape, self._network.output_shape
         if (
-            takes != (1, BLOCK_FRAMES, FEATURES)
+            takes != (1, BLOCK_FRAMES, self.spec.features)
             or gives[:-1] != takes[:-1]
             or gives[-1] % len(self.spec.classes)
         ):
@@ -94,23 +108,26 @@ class Classifier:
                 " features; train it again"
             )
 
-    def likelihoods(self, power: Floats) -> np.ndarray:
-        frames = self.spec.scaled(cepstral_features(power))
+    def likelihoods(self, segment: Segment) -> np.ndarray:
+        frames = self.spec.frames_of(segment)
         return class_likelihoods(self._network, frames, len(self.spec.classes))
 
-    def name(self, segment: Segment, channel: int) -> Event:
-        """The segment as an event of its likeliest class, which need not be a swallow."""
+    def name(self, segment: Segment, *, may_be_swallow: bool = True) -> tuple[str, float]:
+        """The likeliest class, which need not be a swallow, and its probability."""
+        shares = self.spec.shares(self.likelihoods(segment), segment.too_long or not may_be_swallow)
+        return self.spec.classes[shares.argmax()], round(float(shares.max()), 2)
+
+    def event(self, segment: Segment, channel: int, kind: str, score: float) -> Event:
         spectrum = self.spec.spectrum
-        power = segment_power(spectrum, segment)
-        shares = self.spec.shares(self.likelihoods(power), segment.too_long)
-        highest = power.max(axis=0)
+        highest = band_powers(spectrum, segment.audio[None])[0].max(axis=0)
         return Event(
             channel,
-            self.spec.classes[shares.argmax()],
+            kind,
             segment.start * BELT_AUDIO.factor,
             segment.end * BELT_AUDIO.factor,
-            round(float(shares.max()), 2),
+            score,
             round(float(spectrum.level_dbfs(highest))),
             round(float(spectrum.peak_hz(highest))),
             self._model_id,
+            prominence_db=round(segment.prominence_db()),
         )

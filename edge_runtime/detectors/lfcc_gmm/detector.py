@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.lfcc_gmm.classifier import NEVER_LOGGED, Classifier
-from edge_runtime.detectors.lfcc_gmm.segmenter import Segment, Segmenter
+from edge_runtime.detectors.lfcc_gmm.passage import Segment
+from edge_runtime.detectors.lfcc_gmm.segmenter import Segmenter
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
 from edge_runtime.signal.decimate import BELT_AUDIO
@@ -30,13 +31,13 @@ class SwallowDetector:
         return self._swallows(each.finish() for each in self._segmenters)
 
     def _swallows(self, segments_by_channel: Iterable[list[Segment]]) -> list[Event]:
-        events = [
-            self._classifier.name(segment, channel)
-            for channel, segments in zip(self._channels, segments_by_channel, strict=True)
-            for segment in segments
-            if not segment.too_long
-        ]
-        return [event for event in events if event.kind not in NEVER_LOGGED]
+        events = []
+        for channel, segments in zip(self._channels, segments_by_channel, strict=True):
+            for segment in (each for each in segments if not each.too_long):
+                kind, score = self._classifier.name(segment)
+                if kind not in NEVER_LOGGED:
+                    events.append(self._classifier.event(segment, channel, kind, score))
+        return events
 
 
 def start(bundle: Bundle, channels: Sequence[int]) -> SwallowDetector:

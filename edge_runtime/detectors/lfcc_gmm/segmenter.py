@@ -1,27 +1,12 @@
 """Cuts one channel's stream into segments of sound."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from edge_runtime.detectors.lfcc_gmm.wavelet import RATE_HZ, WaveletSpec, find_sounds, window_energy
+from edge_runtime.detectors.lfcc_gmm.passage import BEFORE_S, Passage, Segment
+from edge_runtime.detectors.lfcc_gmm.wavelet import RATE_HZ, WaveletSpec, find_sounds
 from edge_runtime.i2s import Floats
 
 _STEP_S = 5  # Fixed steps keep block sizes out of the result.
-_HISTORY_S = 2  # for the noise floor
-_CONTEXT_SAMPLES = 320  # on each side of a segment, for its deltas
-
-
-class Segment(NamedTuple):
-    start: int  # samples at 8 kHz
-    end: int
-    audio: Floats  # with a little context
-    too_long: bool  # to be a swallow; unbroken sound comes in such pieces
-
-    @classmethod
-    def cut(cls, audio: Floats, start: int, end: int, too_long: bool = False) -> "Segment":
-        piece = audio[max(0, start - _CONTEXT_SAMPLES) : end + _CONTEXT_SAMPLES]
-        return cls(start, min(end, len(audio)), piece, too_long)
 
 
 class Segmenter:
@@ -43,7 +28,7 @@ class Segmenter:
         while len(self._audio) >= (samples := (self._due - self._first) * self._hop):
             segments += self._settle(self._audio[:samples], last=False)
             self._due += self._step
-            dropped = max(0, self._settled - _HISTORY_S * RATE_HZ // self._hop - self._first)
+            dropped = max(0, self._settled - BEFORE_S * RATE_HZ // self._hop - self._first)
             self._audio = self._audio[dropped * self._hop :]
             self._first += dropped
         return segments
@@ -53,7 +38,8 @@ class Segmenter:
 
     def _settle(self, audio: Floats, *, last: bool) -> list[Segment]:
         spec, hop, first = self._spec, self._hop, self._first
-        energy = window_energy(spec, audio)
+        passage = Passage(spec, audio, first_sample=first * hop)
+        energy = passage.energy
         # Whether a window is part of a sound depends on the peaks up to a gap later.
         known = len(energy) - (0 if last else spec.gap_windows)
         segments = []
@@ -68,10 +54,8 @@ class Segmenter:
             if too_long:
                 self._long_sound_end = first + end
             if sudden:
-                segment = Segment.cut(audio, start * hop, end * hop, too_long)
-                shift = first * hop
                 segments.append(
-                    segment._replace(start=segment.start + shift, end=segment.end + shift)
+                    Segment(passage, (first + start) * hop, (first + end) * hop, too_long)
                 )
         self._settled = first + known
         return segments

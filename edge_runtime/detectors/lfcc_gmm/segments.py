@@ -7,7 +7,8 @@ import numpy as np
 
 from edge_runtime.bundle import Bundle
 from edge_runtime.detectors.lfcc_gmm.classifier import FALSE_ALARM, Classifier
-from edge_runtime.detectors.lfcc_gmm.segmenter import Segment, Segmenter
+from edge_runtime.detectors.lfcc_gmm.passage import Segment
+from edge_runtime.detectors.lfcc_gmm.segmenter import Segmenter
 from edge_runtime.detectors.lfcc_gmm.wavelet import WaveletSpec
 from edge_runtime.i2s import Floats, Gap, Source, Words
 from edge_runtime.log.records import Event
@@ -22,7 +23,7 @@ def other_segments(
     taken = np.array([(each.channel, each.start_sample, each.end_sample) for each in swallows])
     on, starts, ends = taken.reshape(-1, 3).T
     for offset, channel, segment in _segments(source, channels, classifier.spec.wavelet):
-        event = classifier.name(segment._replace(too_long=True), channel)
+        event = classifier.event(segment, channel, *classifier.name(segment, may_be_swallow=False))
         start, end = offset + event.start_sample, offset + event.end_sample
         if event.kind != FALSE_ALARM and not np.any(
             (on == channel) & (starts < end) & (ends > start)

@@ -15,6 +15,7 @@ RATE_HZ = BELT_AUDIO.rate_hz
 _LEVELS = (3, 4, 5)  # At 8 kHz: 500-1000, 250-500 and 125-250 Hz.
 _RECENT_WINDOWS = 10
 _SILENCE = 1e-11  # mean square; about the rounding noise of a 16-bit file in these bands
+_WHITENED_SILENCE = 1e-14  # Whitening can bring a floor down to the rounding of I2S words.
 
 
 class WaveletSpec(BaseModel):
@@ -30,6 +31,7 @@ class WaveletSpec(BaseModel):
     range_db: float = Field(gt=0, le=100)
     merge_gap_s: float = Field(ge=0.1, le=1)  # closer bursts are one sound
     max_swallow_s: float = Field(gt=0, le=3)
+    whitened: bool = False  # The sound first passes the inverse of its own floor.
 
     @property
     def gap_windows(self) -> int:
@@ -46,9 +48,13 @@ def window_energy(spec: WaveletSpec, audio: Floats) -> Floats:
     return halves + np.append(halves[1:], halves[-1:])
 
 
+def energy_floor(spec: WaveletSpec, energy: Floats) -> float:
+    return noise_floor(energy[:, None], _WHITENED_SILENCE if spec.whitened else _SILENCE)[0]
+
+
 def find_sounds(spec: WaveletSpec, energy: Floats, first: int = 0) -> list[tuple[int, int, bool]]:
     """Each sound from window `first` on: its start, its end, and whether it rose suddenly."""
-    floor = noise_floor(energy[:, None], _SILENCE)[0]
+    floor = energy_floor(spec, energy)
     before = np.concatenate([np.full(_RECENT_WINDOWS, floor), energy[:-1]])
     recent = np.convolve(before, np.full(_RECENT_WINDOWS, 1 / _RECENT_WINDOWS), "valid")
     rises = energy > spec.epsilon * recent + spec.alpha * floor

@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 import somasound.commands.evaluate
 import somasound.commands.swallow  # noqa: F401
 from edge_runtime.bundle import load_bundle, shipped_bundle
-from edge_runtime.detectors.lfcc_gmm.cepstra import cepstral_features
-from edge_runtime.detectors.lfcc_gmm.classifier import Classifier, GmmSpec, segment_power
+from edge_runtime.detectors.lfcc_gmm.classifier import Classifier, GmmSpec
 from edge_runtime.errors import SomasoundError
 from somasound.commands import app
 from toolchain.datasets.manifest import Entry, Label, read_manifest, write_manifest
@@ -134,16 +133,16 @@ def test_shipped_int8_gmm_decides_as_scikit_learn_does():
     bundle = shipped_bundle("swallow-gmm")
     classifier = Classifier(bundle)
     spec = classifier.spec
-    powers = [
-        segment_power(spec.spectrum, segment)
+    segments = [
+        segment
         for example in simulated(Interference(), minutes=25, seed=99)
         for segment in segments_of(spec.wavelet, example)
     ]
-    frames = [spec.scaled(cepstral_features(power)) for power in powers]
+    frames = [spec.frames_of(segment) for segment in segments]
     exact = float_likelihoods(mixtures_in(bundle.arrays), frames)
     same = [
-        spec.shares(classifier.likelihoods(power)).argmax() == spec.shares(wanted).argmax()
-        for power, wanted in zip(powers, exact, strict=True)
+        spec.shares(classifier.likelihoods(segment)).argmax() == spec.shares(wanted).argmax()
+        for segment, wanted in zip(segments, exact, strict=True)
     ]
     assert len(same) > 300
     assert np.mean(same) >= 0.99

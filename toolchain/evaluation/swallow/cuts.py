@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.detectors.lfcc_gmm.classifier import FALSE_ALARM
-from edge_runtime.detectors.lfcc_gmm.segmenter import Segment, Segmenter
+from edge_runtime.detectors.lfcc_gmm.passage import Segment
+from edge_runtime.detectors.lfcc_gmm.segmenter import Segmenter
 from edge_runtime.detectors.lfcc_gmm.wavelet import RATE_HZ, WaveletSpec
 from edge_runtime.spans import Spans, as_spans, merged, overlap_s
 from toolchain.evaluation.swallow.examples import Example, class_of
@@ -28,7 +29,7 @@ def given_cuts(spec: WaveletSpec, example: Example, kinds: Collection[str]) -> I
         edges = np.linspace(label.onset_s, label.offset_s, 2 + int(length_s / _PIECE_S))
         starts, ends = (np.round(part * RATE_HZ).astype(int) for part in (edges[:-1], edges[1:]))
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-            segment = Segment.cut(example.heard, start, end, length_s > spec.max_swallow_s)
+            segment = Segment.given(spec, example.heard, start, end, length_s > spec.max_swallow_s)
             yield Cut(segment, class_of(label, kinds), 1.0)
 
 
@@ -52,4 +53,4 @@ def segments_of(spec: WaveletSpec, example: Example) -> list[Segment]:
 
 
 def seconds(segments: list[Segment]) -> Spans:
-    return as_spans([segment[:2] for segment in segments]) / RATE_HZ
+    return as_spans([(segment.start, segment.end) for segment in segments]) / RATE_HZ

@@ -16,6 +16,7 @@ from toolchain.scoring.events import share
 
 FOUND, FALSE = "swallows_found", "false_detections"
 FALSE_IN_SPEECH, FALSE_IN_OTHER = "false_per_hour_of_speech", "false_per_hour_of_other_sound"
+_F1_BY_CHANCE = 0.004
 _CARD_NAMES = {
     FOUND: "Share of swallows found in validation",
     FALSE: "Share of detections that were false in validation",
@@ -36,7 +37,8 @@ class Outcome(NamedTuple):
     other_s: float
 
     def figures(self, threshold: float = -np.inf) -> dict[str, float | None]:
-        true, false, in_speech, in_other = (int((each >= threshold).sum()) for each in self[1:5])
+        scores = self.true, self.false, self.false_in_speech, self.false_in_other
+        true, false, in_speech, in_other = (int((each >= threshold).sum()) for each in scores)
         return {
             FOUND: share(true, self.swallows),
             FALSE: share(false, true + false),
@@ -59,6 +61,15 @@ class Outcome(NamedTuple):
             if all((figures[name] or 0) <= limit for name, limit in limits.items()):
                 break
         return round(float(threshold), 3)
+
+    def best_threshold(self, limits: dict[str, float], lowest: float, highest: float) -> float:
+        """The lowest within the limits whose F1 is about the best.
+
+        Real swallows score lower than those that a model learnt from, so doubt goes their way.
+        """
+        allowed = np.linspace(self.lowest_threshold(limits, lowest, highest), highest, 26).tolist()
+        enough = max(map(self.f1, allowed)) - _F1_BY_CHANCE
+        return round(next(each for each in allowed if self.f1(each) >= enough), 2)
 
 
 def judge(

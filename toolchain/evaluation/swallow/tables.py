@@ -126,7 +126,7 @@ class _Stages:
                 yield name, classes, confusion(pairs[:, 0], pairs[:, 1], classes)
 
     def _name(self, cut: Cut) -> tuple[str, str]:
-        names = cut.truth, self._classifier.name(cut.segment, 1).kind
+        names = cut.truth, self._classifier.name(cut.segment)[0]
         truth, guess = (each if each in self._classes else SWALLOW for each in names)
         return truth, guess
 

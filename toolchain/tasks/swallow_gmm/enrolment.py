@@ -77,7 +77,9 @@ def enrol(base: Bundle, session: Sequence[Example]) -> Bundle:
 
     # Unlabelled sounds adapt the other classes, or the wearer's channel itself would come to
     # mean "swallow".
-    segments = features_by_class(spec.wavelet, spec.spectrum, session, spec.classes)
+    segments = features_by_class(
+        spec.wavelet, spec.spectrum, session, spec.classes, outline=spec.outline
+    )
     frames = {each: spec.scaled(np.concatenate(own)) for each, own in segments.items()}
     mixtures = [
         adapted(mixture, frames[each]) if each in frames else mixture

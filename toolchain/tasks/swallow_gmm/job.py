@@ -24,11 +24,11 @@ from toolchain.evaluation.swallow.examples import (
     firm_labels,
 )
 from toolchain.simulate.dataset import CREDIT
-from toolchain.simulate.interference import Interference
-from toolchain.tasks.swallow_gmm.scenes import as_recorded, simulated
+from toolchain.simulate.interference import Interference, Kind
+from toolchain.tasks.swallow_gmm.scenes import as_recorded, simulated, streams
 
 MIN_LABELS = 10
-_MOST_VALIDATION_MINUTES = 180
+_MOST_VALIDATION_MINUTES = 70
 _ALWAYS = (
     "One microphone cannot tell every soft knock from a swallow.",
     "It counts swallows; it does not judge them, and cannot detect choking.",
@@ -48,13 +48,14 @@ class Job:
     credits: tuple[str, ...]
     seed: int
     limits: tuple[str, ...] = ()
+    scarce: bool = True  # Then every label is learnt from, even where the detector misses it.
 
     def card_with(self, summary: str, figures: dict[str, float], how: dict[str, Any]) -> Card:
         return Card(
             simulated=self.simulated,
             summary=summary,
             training_data=self.credits,
-            limits=(*[NO_REAL_SWALLOWS] * self.simulated, *self.limits, *_ALWAYS),
+            limits=(*([NO_REAL_SWALLOWS] if self.simulated else []), *self.limits, *_ALWAYS),
             figures=figures,
             provenance={"seed": self.seed, **how},
         )
@@ -71,16 +72,17 @@ def simulated_job(
         )
 
     def validation() -> Iterator[Example]:
-        for example in simulated(held_out, min(minutes, _MOST_VALIDATION_MINUTES), seed + 1):
+        for example in streams(held_out, min(minutes, _MOST_VALIDATION_MINUTES), seed + 1):
             # The hourly limits are for untouched recordings, so only those keep such labels.
             yield example._replace(labels=[e for e in example.labels if e.kind == SWALLOW])
-        yield from _recorded(held_out)
+        yield from map(Example.of_scene, as_recorded(held_out, "speech"))
+        yield from map(Example.of_scene, as_recorded(held_out, "noise"))
         # A few minutes of held-out noise would leave the threshold to chance.
         yield from map(Example.of_scene, as_recorded(train, "noise"))
 
     training = partial(simulated, train, minutes, seed)
     credits = (CREDIT, *(credits or interference_credits(interference)))
-    return Job(name, (SWALLOW,), training, validation, True, credits, seed)
+    return Job(name, (SWALLOW,), training, validation, True, credits, seed, scarce=False)
 
 
 def labelled_job(
@@ -148,4 +150,5 @@ def check_count(name: str, count: int, mend: str) -> None:
 
 
 def _recorded(real: Interference) -> Iterator[Example]:
-    return map(Example.of_scene, chain(as_recorded(real, "speech"), as_recorded(real, "noise")))
+    kinds: tuple[Kind, ...] = ("speech", "noise", "airway")
+    return (Example.of_scene(scene) for kind in kinds for scene in as_recorded(real, kind))

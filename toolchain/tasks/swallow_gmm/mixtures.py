@@ -26,10 +26,16 @@ MIN_AGREEMENT = 0.99
 AGREEMENT = "Agreement with scikit-learn"
 _UNIT_VARIANCE = LIMIT_DEVIATIONS**-2  # of the scaled features
 _MIN_VARIANCE = 0.05 * _UNIT_VARIANCE  # Narrower Gaussians overfit, and quantize badly.
+# An outline is the same in all of a segment's frames, so its rounding errors do not average out.
+_MIN_OUTLINE_VARIANCE = 0.3 * _UNIT_VARIANCE
 _CUT_STEPS = (12, 8, 10, 15, 25, 40)  # log-likelihood below the common Gaussian's
 _FLOAT_AGREEMENT = 0.998
 _RELEVANCE = 16  # frames after which a Gaussian trusts the wearer as much as its training
 _PARTS = ("weights", "means", "covariances")
+
+
+def least_variances(features: int) -> np.ndarray:
+    return np.where(np.arange(features) < FEATURES, _MIN_VARIANCE, _MIN_OUTLINE_VARIANCE)
 
 
 def fit_mixture(frames: Floats, gaussians: int, seed: int) -> GaussianMixture:
@@ -41,16 +47,20 @@ def fit_mixture(frames: Floats, gaussians: int, seed: int) -> GaussianMixture:
 
 
 def adapted(mixture: GaussianMixture, frames: Floats) -> GaussianMixture:
-    """MAP adaptation of the means: each moves as far as the frames it explains warrant."""
+    """MAP adaptation of the means: each moves as far as the frames it explains warrant.
+
+    A segment's outline stays as trained, since ten swallows say too little about it.
+    """
     shares = mixture.predict_proba(frames)
     means = (shares.T @ frames + _RELEVANCE * mixture.means_) / (
         shares.sum(axis=0)[:, None] + _RELEVANCE
     )
-    return _mixture(mixture.weights_, means, mixture.covariances_)
+    means[:, FEATURES:] = mixture.means_[:, FEATURES:]
+    return mixture_of(mixture.weights_, means, mixture.covariances_)
 
 
 def mixtures_in(arrays: Mapping[str, np.ndarray]) -> list[GaussianMixture]:
-    return [_mixture(*parts) for parts in zip(*(arrays[name] for name in _PARTS), strict=True)]
+    return [mixture_of(*parts) for parts in zip(*(arrays[name] for name in _PARTS), strict=True)]
 
 
 def float_likelihoods(mixtures: Sequence[GaussianMixture], segments: Sequence[Floats]) -> Floats:
@@ -76,7 +86,7 @@ def gmm_bundle(
 
     weights, bias = _as_layer(mixtures)
 
-    frames = keras.Input((BLOCK_FRAMES, FEATURES))
+    frames = keras.Input((BLOCK_FRAMES, spec.features))
     squares = keras.layers.Rescaling(2, -1)(keras.layers.Multiply()([frames, frames]))
     terms = keras.layers.Concatenate()([frames, squares])
     gaussians = keras.layers.Dense(len(bias), activation="relu")
@@ -154,7 +164,7 @@ def _all_gaussians(mixtures: Sequence[GaussianMixture]) -> list[np.ndarray]:
     return [np.concatenate([getattr(each, f"{part}_") for each in mixtures]) for part in _PARTS]
 
 
-def _mixture(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> GaussianMixture:
+def mixture_of(weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> GaussianMixture:
     mixture = GaussianMixture(len(weights), covariance_type="diag")
     mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, variances
     mixture.precisions_cholesky_ = variances**-0.5

@@ -13,7 +13,7 @@ from toolchain.evaluation.swallow.cuts import detected_cuts, seconds
 from toolchain.evaluation.swallow.examples import Example, spans_of
 
 _FALSE_ALARM_COST = 0.1  # A classifier can mend a false alarm, but not a miss.
-_SHORTEST_LIMIT_S, _LONGEST_LIMIT_S = 1.6, 3.0
+_SHORTEST_LIMIT_S, _LONGEST_LIMIT_S = 1.8, 3.0
 
 
 def symlet(order: int) -> tuple[float, ...]:
@@ -21,8 +21,8 @@ def symlet(order: int) -> tuple[float, ...]:
 
 
 _CHOICES: dict[str, Sequence[Any]] = {
-    "range_db": (15, 20, 25, 30),
-    "edge_floors": (2, 3, 4, 6),
+    "range_db": (15, 18, 21, 25),
+    "edge_floors": (6, 8, 12, 16),
     "hop_samples": (64, 128, 256),
     "alpha": (2, 4, 8, 16),
     "epsilon": (0.5, 1, 2, 4),
@@ -36,7 +36,8 @@ def tune_wavelet(examples: Sequence[Example], kinds: Collection[str]) -> Wavelet
     longest_s = np.clip(1.3 * np.quantile(lengths_s, 0.99), _SHORTEST_LIMIT_S, _LONGEST_LIMIT_S)
     spec = WaveletSpec(
         **{name: values[1] for name, values in _CHOICES.items()},
-        merge_gap_s=0.5,  # Real swallows hold pauses of 0.25 s, and can follow each other in 1 s.
+        merge_gap_s=0.4,  # Real swallows hold pauses of 0.25 s, and clicks come soon after them.
+        whitened=True,
         max_swallow_s=round(longest_s, 2),
     )
     for name, values in _CHOICES.items():
