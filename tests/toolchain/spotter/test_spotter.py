@@ -58,7 +58,7 @@ def test_a_minute_of_one_person_fine_tunes_the_shipped_model(entries, tmp_path):
     assert (card.real_minutes, card.simulated_minutes) == (1.3, base.card.simulated_minutes)
     assert bundle.summary.trained_on == "simulated and real sound"
     assert card.simulated and set(base.card.training_data) < set(card.training_data)
-    assert f"From {base.name}: {base.card.limits[-1]}" in card.limits
+    assert f"From {base.name}: {base.card.limits[0]}" in card.limits
 
 
 def test_a_fine_tuned_model_logs_its_bases_kind_unless_told():
