@@ -78,6 +78,8 @@ def train(
         "crop_frames": recipe.sampling.crop_frames,
         "learning_rate": recipe.learning_rate,
         "seed": options.seed,
+        "minutes": round(batches.frames * recipe.spec.spectrum.hop_s / 60, 1),
+        "people": len({track.person for track in training} - {""}),
         "encoder": options.encoder and options.encoder.name,
         "weights_from": options.trained and options.trained.name,
     }
