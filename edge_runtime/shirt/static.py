@@ -13,7 +13,7 @@ from edge_runtime.i2s import RATE_HZ, Floats
 from edge_runtime.shirt.bands import FRAME_SAMPLES
 
 _FIRST_BAND = 2  # From 420 Hz, where a heartbeat hardly reaches the neck or the abdomen.
-_OVER_FLOOR, _OF_LOUDEST = 20, 0.2  # power ratios that a click must exceed
+_OVER_FLOOR, _OF_LOUDEST, _OVER_OTHERS = 20, 0.2, 8  # power ratios that a click must exceed
 _IN_A_ROW = 10
 _TOLERANCE = 0.02 * RATE_HZ
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.2 * RATE_HZ, 1.6 * RATE_HZ
@@ -32,7 +32,9 @@ class StaticFinder:
         level = power[:, :, _FIRST_BAND:].sum(axis=2)
         floor = np.sort(level[:, ::8], axis=1)[:, level.shape[1] // 16]
         least = np.maximum(_OVER_FLOOR * floor, _OF_LOUDEST * level.max(axis=1))
-        loud = level > least[:, None]
+        # A clock in the room ticks on every microphone, and is no fault of theirs.
+        others = (level.sum(axis=0) - level) / max(1, len(level) - 1)
+        loud = level > np.maximum(least[:, None], _OVER_OTHERS * others)
         rows, frames = (loud[:, 1:] & ~loud[:, :-1]).nonzero()
         onsets = start + (frames + 1) * FRAME_SAMPLES
         self.hear_onsets({channel: onsets[rows == channel - 1].tolist() for channel in channels})

@@ -179,6 +179,14 @@ def test_periodic_static_is_a_fault_of_its_own_microphone(period_s, most_events)
     assert timeline(records, 3) == [("usable", 0, 30)]
 
 
+def test_a_clock_that_ticks_in_the_room_is_no_fault():
+    audio = background(16, 4)
+    for at_s in np.arange(0.3, 15.9, 0.5):
+        add_burst(audio, at_s, [0.7, 1.3, 1, 0.9], hz=600)
+    records = replay(audio)
+    assert timeline(records, 2) == [("usable", 0, 16)] and not heard(records)
+
+
 def test_an_hour_of_a_busy_gut_is_never_taken_for_static():
     gaps_s = np.random.default_rng(0).lognormal(-1.5, 1, 10_000).clip(0.1)
     onsets = (np.cumsum(gaps_s) * 100).astype(int) * (RATE // 100)
