@@ -190,8 +190,8 @@ def test_readings_are_made_only_for_a_viewer_and_show_taps_and_events(tmp_path, 
 
 def test_an_engineer_needs_no_login(rig, tmp_path, somasound):
     audio = background(5, 2)
-    for second in range(5):
-        add_burst(audio, second + 0.5, [0, 5])  # Whichever is asked for, the second is tapped.
+    for at_s in 0.5, 1.42, 2.55, 3.38, 4.53:  # Unevenly, as a hand taps and static does not.
+        add_burst(audio, at_s, [0, 5])  # Whichever is asked for, the second is tapped.
     soundfile.write(tmp_path / "shirt.wav", audio, AUDIO_HZ, "PCM_24")
     (tmp_path / "belt.toml").write_text("quota_mb = 100" + TWO_BOWEL_MICS)
     listen = ["belt", "run", "--state", rig.belt.path, "--config", tmp_path / "belt.toml"]
