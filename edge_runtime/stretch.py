@@ -153,6 +153,7 @@ class Stretch:
                 continue
             for form, (_, rows) in self._decimators.items():
                 if rows.start <= row < rows.stop and audio[form].size:
+                    audio[form] = audio[form].copy()  # The live monitor reads the original.
                     samples = audio[form][row - rows.start]
                     samples[:] = samples.mean()
 

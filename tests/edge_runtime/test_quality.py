@@ -259,3 +259,12 @@ def test_the_rules_do_not_depend_on_the_block_size(audio):
     add_burst(audio, 3, [1, 1, 1, 1])
     add_burst(audio, 8, [1, 0.4, 0, 0])
     assert replay(audio, block_frames=4099) == replay(audio)
+
+
+def test_a_monitor_still_reads_the_level_of_a_microphone_that_the_detectors_do_not_hear(audio):
+    audio[:, 2] = in_air(np.random.default_rng(0), 1, 12, AUDIO_HZ, floor_db_spl=40)[:, 0]
+    pipeline = Pipeline(4, [], parse_config(FOUR_MICS.encode()).shirt_rules)
+    pipeline.feed(words_of(audio)[: 8 * RATE])  # A block has just been judged.
+    loose = pipeline.readings()[3]
+    assert loose.state == "off_skin"
+    assert loose.level_dbfs == approx(20 * np.log10(audio[:, 2].std()) - 3, abs=1)
