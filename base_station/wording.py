@@ -30,10 +30,6 @@ def in_words(name: str) -> str:
     return _WORDS.get(name) or name.replace("_", " ")
 
 
-def trained_on(model: ModelSummary) -> str:
-    return model.trained_on
-
-
 def model_caveat(model: ModelSummary) -> str:
     origin = f"Model {model.name} was trained on {model.trained_on_with_amounts}."
     return " ".join([origin, *model.limits])

@@ -16,7 +16,6 @@ from base_station.report.meals import Meal, find_meals
 from base_station.report.periods import period
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
-from base_station.wording import trained_on
 from edge_runtime.tasks import task_named
 
 Row = dict[str, Any]
@@ -151,7 +150,7 @@ def _models(excerpts: Sequence[Excerpt]) -> Row:
     for each in excerpts:
         for model_id, model in each.stored.run.models.items():
             names[f"{model.task}_model"].add(model_id)
-            names[f"{model.task}_trained_on"].add(trained_on(model))
+            names[f"{model.task}_trained_on"].add(model.trained_on)
     emulated = any(each.stored.run.emulated for each in excerpts) if excerpts else None
     return {"emulated": emulated} | {name: "+".join(sorted(ids)) for name, ids in names.items()}
 

@@ -15,7 +15,6 @@ from base_station.export.tables import (
     write_rows,
 )
 from base_station.store.columns import EventColumns
-from base_station.wording import trained_on
 from edge_runtime.log.records import Coverage, Mark, channels_in
 
 _FIRST_COLUMNS = (
@@ -86,7 +85,7 @@ def _event_cells(each: RunRecords, events: EventColumns, explained: set[str]) ->
         "also_heard_on": fields["also_heard_on"].map(channels_cell),
         "model": events.model.map(lambda model: _cell(models[model].name)),
         "model_id": events.model.map(_cell),
-        "trained_on": events.model.map(lambda model: trained_on(models[model])),
+        "trained_on": events.model.map(lambda model: models[model].trained_on),
         "model_limits": once_for_each_model(
             events.model, lambda model: _cell(" ".join(models[model].limits)), explained
         ),

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from base_station.export.cells import channels_cell, seconds
 from base_station.export.run_records import RunRecords
 from base_station.export.tables import encode_json
-from base_station.wording import RESEARCH_ONLY, in_words, model_caveat, trained_on
+from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
 from edge_runtime.log.records import Coverage, Event, Mark, ModelSummary
 
 _SYSTEM = "urn:somasound:1"
@@ -92,7 +92,7 @@ def _event(
     each: RunRecords, kind: str, channel: int, model_id: str, has_rate: bool, has_prominence: bool
 ) -> str:
     model, site = each.run.models[model_id], each.run.sites[channel - 1]
-    display = f"{model.name}, trained on {trained_on(model)}"
+    display = f"{model.name}, trained on {model.trained_on}"
     quantities = [_quantity("score", "1"), _quantity("peak_frequency", "Hz")]
     if has_rate:
         quantities.append(_quantity("heart_rate", "/min"))

@@ -10,7 +10,6 @@ from base_station.export.csv_table import EVENT_COLUMNS
 from base_station.export.run_records import RunRecords
 from base_station.export.tables import Table, event_fields
 from base_station.store.columns import EventColumns
-from base_station.wording import trained_on
 from edge_runtime.log.records import Mark, channels_in
 
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def _tables(each: RunRecords) -> Iterator[Table]:
                 "also_heard_on": fields["also_heard_on"].map(channels_in),
                 "model": model.map(lambda summary: summary.name),
                 "model_id": record.model,
-                "trained_on": model.map(trained_on),
+                "trained_on": model.map(lambda summary: summary.trained_on),
                 "model_limits": model.map(lambda summary: " ".join(summary.limits)),
                 "time": clock and clock.all_utc_ms(record.start_sample),
             }

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from base_station.output import private_draft
-from base_station.wording import in_words, trained_on
+from base_station.wording import in_words
 from edge_runtime import i2s
 from edge_runtime.i2s import Floats, Gap, Source
 from edge_runtime.log.records import USABLE, Coverage, Event, Run, channels_in
@@ -73,7 +73,7 @@ def draw_spectrogram(
     }
     if legend:
         figure.legend(legend.values(), legend.keys(), loc="lower center", ncols=7)
-    models = "; ".join(f"{m.name} (trained on {trained_on(m)})" for m in run.models.values())
+    models = "; ".join(f"{m.name} (trained on {m.trained_on})" for m in run.models.values())
     figure.suptitle(
         f"{run.recording or ''}\nModels: {models}",
         y=1 - 0.08 / height_in,

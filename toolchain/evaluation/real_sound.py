@@ -21,7 +21,7 @@ from edge_runtime.sources.recording import ArrayRecording, FileRecording
 from edge_runtime.spans import Spans, as_spans
 from toolchain.page import Table
 from toolchain.scoring.events import score_spans
-from toolchain.simulate.interference import source_of
+from toolchain.simulate.interference import Interference, source_of
 
 Item = TypeVar("Item")
 _RESAMPLES = 1000
@@ -106,6 +106,19 @@ def events_per_hour(
     name: str, detect: Detect, clips: Iterable[Clip], unit: str = "people"
 ) -> Figure:
     return ratio(name, ((c.person, len(detect(c)), c.duration_s / 3600) for c in clips), unit)
+
+
+def false_events(detect: Detect, data: Path, checks: Path) -> Iterator[Figure]:
+    """On sound that holds no task's events: speech, home noise and chests."""
+    held_out = Interference([data], "test").files
+    speech, noise = (map(Clip.read, held_out[kind]) for kind in ("speech", "noise"))
+    yield events_per_hour("False events an hour, speech", detect, speech)
+    yield events_per_hour("False events an hour, home noise", detect, noise, "sources")
+    adults = sorted((checks / "adult-valves").glob("*.flac"))
+    chests = (Clip.read(path, path.stem.partition("_")[0]) for path in adults)
+    yield events_per_hour("Events an hour, adults' chests", detect, chests)
+    children = (Clip.read(path) for path in held_out["heart"] if "circor" in path.parts)
+    yield events_per_hour("Events an hour, children's chests", detect, children)
 
 
 def clips_with_an_event(name: str, detect: Detect, clips: Iterable[Clip]) -> Figure:

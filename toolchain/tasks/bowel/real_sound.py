@@ -14,7 +14,7 @@ from toolchain.evaluation.real_sound import (
     Figure,
     agreement,
     clips_with_an_event,
-    events_per_hour,
+    false_events,
     ratio,
     resampled,
     spans_of,
@@ -31,16 +31,8 @@ def figures(detect: Detect, data: Path, checks: Path) -> Iterator[Figure]:
     worst = min(filtered, key=lambda figure: figure.value)
     yield worst._replace(name="On a quieter stethoscope, events shared through the worst filter")
     yield later._replace(name="On a quieter stethoscope, events shared with the later start")
-    chests = _clips(checks / "adult-valves")
-    yield events_per_hour("Events an hour, adults' chests", detect, chests)
+    yield from false_events(detect, data, checks)
     held_out = Interference([data], "test").files
-    children = [Clip.read(path) for path in held_out["heart"] if "circor" in path.parts]
-    yield events_per_hour("Events an hour, children's chests", detect, children)
-    yield events_per_hour(
-        "False events an hour, speech", detect, map(Clip.read, held_out["speech"])
-    )
-    noise = map(Clip.read, held_out["noise"])
-    yield events_per_hour("False events an hour, home noise", detect, noise, "sources")
     mouths = [Clip.read(path) for path in held_out["airway"] if path.parent.name != "footsteps"]
     yield clips_with_an_event("Clips of coughs and breathing with an event", detect, mouths)
     yield _kaggle_bursts(detect, data / "bowel" / "nowak")

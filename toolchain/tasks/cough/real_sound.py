@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from toolchain.evaluation.real_sound import Detect, Figure, agreement, clips_with_an_event
+from toolchain.evaluation.real_sound import (
+    Detect,
+    Figure,
+    agreement,
+    clips_with_an_event,
+    false_events,
+)
 from toolchain.evaluation.swallow.real_clips import (
     airway_clips,
-    false_events,
     muffled,
     neck_clips,
 )

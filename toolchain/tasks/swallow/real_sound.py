@@ -8,12 +8,12 @@ from toolchain.evaluation.real_sound import (
     Figure,
     agreement,
     clips_with_an_event,
+    false_events,
     ratio,
     spans_of,
 )
 from toolchain.evaluation.swallow.real_clips import (
     airway_clips,
-    false_events,
     muffled,
     neck_clips,
 )
