@@ -7,11 +7,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from edge_runtime import clock, i2s
+from edge_runtime.detectors.methods import Assignment
 from edge_runtime.i2s import Gap, Source, Words
 from edge_runtime.log.records import Coverage, Run, mask_of
 from edge_runtime.shirt import ShirtRules
 from edge_runtime.shirt.levels import ChannelReading
-from edge_runtime.stretch import Assignment, Batch, Stretch
+from edge_runtime.stretch import Batch, Stretch
 
 # Work is done in ticks counted from a stretch's start, so block sizes cannot change a result.
 TICK_FRAMES = i2s.RATE_HZ

@@ -3,21 +3,19 @@
 from collections import deque
 from collections.abc import Sequence
 from itertools import groupby, islice
-from typing import NamedTuple
 
 import numpy as np
 
 from edge_runtime import i2s
-from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.methods import start_detectors
-from edge_runtime.i2s import Floats, Words
+from edge_runtime.detectors.methods import Assignment, start_detectors
+from edge_runtime.i2s import Words
 from edge_runtime.log.records import USABLE, Coverage, Event, mask_of
 from edge_runtime.shirt import ShirtRules, bands
 from edge_runtime.shirt.checks import ShirtChecks
 from edge_runtime.shirt.compare import Comparer
 from edge_runtime.shirt.levels import ChannelReading
 from edge_runtime.shirt.static import StaticFinder
-from edge_runtime.signal.decimate import AudioFormat, Decimator
+from edge_runtime.signal.formats import Audio, Formats, joined
 from edge_runtime.signal.quality import (
     SILENT,
     STATIC,
@@ -38,11 +36,6 @@ _FAULT_EDGE_FRAMES = i2s.RATE_HZ // 20  # A fault's edge is a click, which frame
 _UNWIRED = ""
 
 Batch = list[Event | Coverage]
-
-
-class Assignment(NamedTuple):
-    bundle: Bundle
-    channels: tuple[int, ...]  # from 1
 
 
 class Stretch:
@@ -66,16 +59,11 @@ class Stretch:
             task = self._tasks[job.bundle.model_id]
             if task.judges_clips or task.name not in TASKS:
                 self._unrhythmic.difference_update(job.channels)
-        # Each format is made once, for the range of channels that someone wants in it.
-        self._decimators: dict[AudioFormat, tuple[Decimator, slice]] = {}
-        for form in dict(listeners):
-            wanted = [channel for other, own in listeners if other == form for channel in own]
-            rows = slice(min(wanted) - 1, max(wanted))
-            self._decimators[form] = Decimator(form, rows.stop - rows.start), rows
+        self._formats = Formats(listeners)
         self._unwired = [row for row in range(channels) if rules and row + 1 not in rules.channels]
         self._ticks: deque[Tick] = deque(maxlen=_REMEMBERED_TICKS)
         self._block: list[Tick] = []  # the latest ticks, not yet judged
-        self._block_audio: list[dict[AudioFormat, Floats]] = []
+        self._block_audio: list[Audio] = []
         self._tail: Words | None = None  # of the last tick, if the next is to be searched for it
         self._fresh: list[Event] = []  # not yet compared with the other channels
         self._checked: list[Event] = []
@@ -92,7 +80,7 @@ class Stretch:
         self._mark_repeats(words)
         if "clipped" in states:  # It must not reach the shirt's checks.
             words = np.where([state == "clipped" for state in states], np.int32(0), words)
-        audio = {form: each.feed(words[:, rows]) for form, (each, rows) in self._decimators.items()}
+        audio = self._formats.feed(words)
         if self._rules:
             self._checks.hold(audio[bands.AUDIO])
         self._block_audio.append(audio)
@@ -108,7 +96,7 @@ class Stretch:
 
     def finish(self) -> Batch:
         self._judge_block()
-        self._detect({form: each.flush() for form, (each, _) in self._decimators.items()})
+        self._detect(self._formats.flush())
         for detector, _ in self._detectors:
             self._keep(detector.finish())
         return self._report(self._end)
@@ -141,28 +129,18 @@ class Stretch:
             if len(block) == _BLOCK_TICKS:
                 self._static.hear(np.hstack(powers), block[0].start, self._unrhythmic)
         pieces, self._block_audio = self._block_audio, []
-        for tick, audio in zip(block, pieces, strict=True):
-            self._silence_faults(tick, audio)
-        if pieces:
-            self._detect({form: np.hstack([each[form] for each in pieces]) for form in pieces[0]})
+        if block:
+            self._detect(joined(list(map(self._without_faults, block, pieces))))
 
-    def _silence_faults(self, tick: Tick, audio: dict[AudioFormat, Floats]) -> None:
+    def _without_faults(self, tick: Tick, audio: Audio) -> Audio:
         """A faulty second would set the floor, or pass for noise, in the usable sound around it."""
-        for row, state in enumerate(tick.states):
-            if state in (USABLE, SILENT, _UNWIRED):
-                continue
-            for form, (_, rows) in self._decimators.items():
-                if rows.start <= row < rows.stop and audio[form].size:
-                    audio[form] = audio[form].copy()  # The live monitor reads the original.
-                    samples = audio[form][row - rows.start]
-                    samples[:] = samples.mean()
+        harmless = (USABLE, SILENT, _UNWIRED)
+        faulty = [channel for channel, state in enumerate(tick.states, 1) if state not in harmless]
+        return self._formats.muted(audio, faulty)
 
-    def _detect(self, audio: dict[AudioFormat, Floats]) -> None:
+    def _detect(self, audio: Audio) -> None:
         for detector, channels in self._detectors:
-            heard, first = audio[detector.audio], self._decimators[detector.audio][1].start + 1
-            if channels != tuple(range(first, first + len(heard))):
-                heard = heard[[channel - first for channel in channels]]
-            self._keep(detector.feed(heard))
+            self._keep(detector.feed(self._formats.pick(audio, detector.audio, channels)))
 
     def _keep(self, events: list[Event]) -> None:
         start, end = self._start, self._end

@@ -17,8 +17,9 @@ def frame_scores(spec: SpotterSpec, run: Runner, power: Floats) -> Floats:
     """The scores behind `Spotter`'s events, from the same windows."""
     scores = np.empty(len(power), np.float32)
     for start, fresh, _ in spec.windows(0, len(power), ended=True):
-        output = run(spec.network_input(power[start : start + spec.window_frames]))
-        scores[start:][fresh] = spec.frame_scores(output)[fresh]
+        heard = power[None, start : start + spec.window_frames]
+        window_scores = spec.window_scores(run, heard, spec.scaling.floor_of(heard))
+        scores[start:][fresh] = window_scores[0, fresh]
     return scores
 
 

@@ -99,7 +99,7 @@ def check_sound(
 
 
 def check_models(setup: Setup) -> Iterator[Finding]:
-    for bundle, _ in setup.assignments:  # Loading has run the check.
+    for bundle in (job.bundle for job in setup.assignments):  # Loading has run the check.
         name = f"{bundle.description.name} {bundle.model_id}"
         yield Finding(f"{bundle.description.task} model", f"{name} gives its reference output")
     load = measure_load(setup)

@@ -3,14 +3,20 @@
 import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.detectors.spotter.detector import Spotter
+from edge_runtime.detectors.spotter.detector import OnScores, Spotter
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
 from edge_runtime.signal.decimate import AudioFormat
+
+
+class Assignment(NamedTuple):
+    bundle: Bundle
+    channels: tuple[int, ...]  # from 1
+    on_scores: OnScores | None = None  # Only a spotter calls it.
 
 
 class Detector(Protocol):
@@ -39,14 +45,16 @@ def start_detector(bundle: Bundle, channels: Sequence[int]) -> Detector:
     )
 
 
-def start_detectors(
-    jobs: Iterable[tuple[Bundle, tuple[int, ...]]],
-) -> list[tuple[Detector, tuple[int, ...]]]:
-    """Each with its channels. Spotters that want the same spectrum of them become one."""
-    started: list[tuple[Detector, tuple[int, ...]]] = []
-    for bundle, channels in jobs:
-        detector = start_detector(bundle, channels)
-        spotters = (other for other, _ in started if isinstance(other, Spotter))
-        if not (isinstance(detector, Spotter) and any(s.take_over(detector) for s in spotters)):
-            started.append((detector, channels))
-    return started
+def start_detectors(assignments: Iterable[Assignment]) -> list[tuple[Detector, tuple[int, ...]]]:
+    """Each with its channels. Spotters that want the same spectrum become one."""
+    spotters: list[Spotter] = []
+    others = []
+    for job in assignments:
+        detector = start_detector(job.bundle, job.channels)
+        if not isinstance(detector, Spotter):
+            others.append((detector, job.channels))
+            continue
+        detector.show_scores(job.on_scores)
+        if not any(spotter.take_over(detector) for spotter in spotters):
+            spotters.append(detector)
+    return [*((spotter, spotter.channels) for spotter in spotters), *others]

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from edge_runtime.i2s import RATE_HZ, Floats
-from edge_runtime.shirt.bands import FRAME_SAMPLES
+from edge_runtime.shirt.bands import FRAME_SAMPLES, SPEC
 
-_FIRST_BAND = 2  # From 420 Hz, where a heartbeat hardly reaches the neck or the abdomen.
+# From 420 Hz, where a heartbeat hardly reaches the neck or the abdomen.
+_HIGH_BANDS = (np.arange(SPEC.bands) >= 2).astype(np.float32)
 _OVER_FLOOR, _OF_LOUDEST, _OVER_OTHERS = 20, 0.2, 8  # power ratios that a click must exceed
 _IN_A_ROW = 10
 _TOLERANCE = 0.02 * RATE_HZ
@@ -29,7 +30,7 @@ class StaticFinder:
 
     def hear(self, power: Floats, start: int, channels: Iterable[int]) -> None:
         """Take a block of the shirt's [channels, frames, bands] that begins at `start`."""
-        level = power[:, :, _FIRST_BAND:].sum(axis=2)
+        level = power @ _HIGH_BANDS
         floor = np.sort(level[:, ::8], axis=1)[:, level.shape[1] // 16]
         least = np.maximum(_OVER_FLOOR * floor, _OF_LOUDEST * level.max(axis=1))
         # A clock in the room ticks on every microphone, and is no fault of theirs.

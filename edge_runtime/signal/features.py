@@ -1,5 +1,6 @@
 """Scales a window of band powers into a network's input."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Literal, Self
 
@@ -87,6 +88,19 @@ def prominence_db(over_floor: Floats) -> Floats:
     That is about an octave. One band alone would follow the chance of its floor.
     """
     return 10 * np.log10(np.maximum((over_floor @ _octave_means(over_floor.shape[-1])).max(-1), 1))
+
+
+def rises(power: Floats, floor: Floats, least_db: Sequence[float]) -> np.ndarray:
+    """Which of [..., frames, bands] stand over the floor by each band's `least_db`, in some octave.
+
+    A frame is summed with its two neighbours, so it hardly matters where the frames fall.
+    """
+    needed = floor * 10 ** (np.array(least_db, np.float32) / 10)
+    octaves = (_octave_means(len(least_db)).T / needed[..., None, :]) @ power.mT
+    summed = octaves.copy()
+    summed[..., 1:] += octaves[..., :-1]
+    summed[..., :-1] += octaves[..., 1:]
+    return summed.max(axis=-2) >= 1
 
 
 @cache

@@ -158,6 +158,9 @@ class WhitenedSpectrum:
         spec, whitening, first = self._spec, self._whitening, self._served
         fitted = min(end, whitening.fit_frames)
         audio = self._frames.samples(end - fitted, fitted)
+        self._served = end
+        if _is_constant(audio):  # as on a shirt that is off the body
+            return np.zeros((self._channels, end - first, spec.bands), np.float32)
         taps = floor_predictors(audio, spec.audio.rate_hz, whitening.order).astype(np.float32)
         delayed_dfts, taps_to_parts = _whitening_matrices(spec, whitening.order)
         bank = _matrices(spec)[1]
@@ -166,7 +169,6 @@ class WhitenedSpectrum:
         self._frames.multiply(weights, first * spec.hop_samples, parts)
         band_gains = np.square(taps @ taps_to_parts) @ bank / (bank.sum(axis=0) / 2 + 1e-20)
         powers = np.square(parts, out=parts) @ (bank / (band_gains[:, None] + 1e-20))
-        self._served = end
         return powers if first else self._without_edge(powers)
 
     def _without_edge(self, powers: Floats) -> Floats:
@@ -215,6 +217,11 @@ def band_powers(spec: SpectrumSpec, audio: Floats) -> Floats:
     """`Spectrum` over a whole stretch of [channels, samples]."""
     spectrum = start_spectrum(spec, len(audio))
     return np.concatenate([spectrum.feed(audio), spectrum.flush()], axis=1)
+
+
+def _is_constant(audio: Floats) -> bool:
+    first = audio[:, :1]
+    return bool((audio[:, -1:] == first).all() and (audio == first).all())  # A glance comes first.
 
 
 @cache

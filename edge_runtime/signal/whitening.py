@@ -19,7 +19,7 @@ from edge_runtime.i2s import Floats
 from edge_runtime.signal.features import noise_floor
 
 _FIT_FRAME_S = 0.064
-_FIT_FRAMES = 64  # spread over the stretch
+_FIT_FRAMES = 32  # spread over the stretch
 _KAISER_BETA = 14  # Side lobes at -106 dB keep the rumble where it is.
 _FLOOR_RANGE_DB = 100
 _SILENCE = 3e-11  # far under the power that rounding to 18 bits leaves in a bin

@@ -5,7 +5,7 @@ import pytest
 
 from edge_runtime.bundle import shipped_bundle
 from edge_runtime.config import load_config, parse_config
-from edge_runtime.detectors.methods import start_detectors
+from edge_runtime.detectors.methods import Assignment, start_detectors
 from edge_runtime.log.records import Event
 from edge_runtime.pipeline import listen
 from edge_runtime.sources.emulator import EmulatedSource
@@ -56,8 +56,10 @@ def test_a_config_that_names_no_task_logs_no_cough():
     assert kinds_on_the_throat(config, [0.2, 0.05]) == set()
 
 
-def test_the_shipped_swallow_and_cough_models_share_one_spectrum():
-    assert len(start_detectors((shipped_bundle(name), (1,)) for name in ("swallow", "cough"))) == 1
+def test_the_shipped_spotters_share_one_spectrum():
+    channels = {"swallow": (1,), "cough": (1,), "bowel": (3, 4)}
+    jobs = [Assignment(shipped_bundle(name), own) for name, own in channels.items()]
+    assert [own for _, own in start_detectors(jobs)] == [(1, 3, 4)]
 
 
 def test_the_cough_model_says_that_it_learnt_from_real_sound():

@@ -106,8 +106,31 @@ def test_spotters_that_share_a_spectrum_find_what_each_finds_alone(active):
     assert events(first) == events(*spotters())
 
 
-def test_spotters_with_other_channels_or_windows_share_nothing():
+def test_spotters_on_different_channels_each_keep_their_own():
+    sound = np.repeat([0, 1, 0], 60 * 80) * np.sin(0.5 * np.arange(180 * 80))
+    audio = np.array([sound, sound[::-1], sound], np.float32)
+    spotter = Spotter(SPEC, loud_frames, [5], "high", "a")
+    assert spotter.take_over(Spotter(SPEC, loud_frames, [2, 3], "low", "b"))
+    assert spotter.channels == (2, 3, 5)
+    found = {(event.channel, event.kind) for event in spotter.feed(audio) + spotter.finish()}
+    assert found == {(2, "low"), (3, "low"), (5, "high")}
+
+
+def test_the_network_runs_only_for_channels_that_rise_and_only_those_frames_count():
+    spec = SPEC.model_copy(update={"min_rise_db": (20.0,) * SPEC.spectrum.bands})
+    power = np.ones((3, spec.window_frames, spec.spectrum.bands), np.float32)
+    power[1, 10], power[2, 20] = 10**1.9, 10**2.1
+    runs = []
+
+    def sure(features):
+        runs.append(features)
+        return np.ones(spec.input_frames, np.float32)
+
+    scores = spec.window_scores(sure, power, power[:, 0])
+    assert np.argwhere(scores).tolist() == [[2, 19], [2, 20], [2, 21]] and len(runs) == 1
+
+
+def test_spotters_with_other_windows_share_nothing():
     spotter = Spotter(SPEC, loud_frames, [1], "loud", "a")
-    assert not spotter.take_over(Spotter(SPEC, loud_frames, [2], "loud", "b"))
     other_margin = SPEC.model_copy(update={"margin_frames": 4})
     assert not spotter.take_over(Spotter(other_margin, loud_frames, [1], "loud", "b"))

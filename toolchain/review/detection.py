@@ -20,7 +20,6 @@ from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
-from edge_runtime.network import Network
 from edge_runtime.pipeline import Assignment, listen
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.recording import FileRecording
@@ -64,34 +63,19 @@ def detect(model: str, files: Sequence[tuple[Path, tuple[int, ...]]], send: Send
             send(Failed(sound, str(error)))
 
 
-class _KeepingNetwork(Network):
-    """A spotter runs it once for each channel of each window, in order."""
-
-    def __init__(self, tflite: bytes) -> None:
-        super().__init__(tflite)
-        self.outputs: list[Floats] = []
-
-    def __call__(self, features: Floats) -> Floats:
-        self.outputs.append(super().__call__(features))
-        return self.outputs[-1]
-
-
 def _without_limits(target: Target) -> Bundle:
     if target.spec is None:
         return target.bundle
     about = target.bundle.description
     settings = about.settings | {"min_score": 0.0, "min_prominence_db": None}
-    bundle = replace(target.bundle, description=about.model_copy(update={"settings": settings}))
-    vars(bundle)["network"] = _KeepingNetwork(bundle.tflite)
-    return bundle
+    return replace(target.bundle, description=about.model_copy(update={"settings": settings}))
 
 
 class _Scores:
     """The latest frame scores, as [channels, frames] from frame `first`."""
 
-    def __init__(self, spec: SpotterSpec, outputs: list[Floats], channels: int) -> None:
-        outputs.clear()
-        self._spec, self._outputs = spec, outputs
+    def __init__(self, spec: SpotterSpec, channels: int) -> None:
+        self._spec = spec
         self._held: Floats = np.empty((channels, 0), np.float32)
         self._first = 0
         self._lead_s = float(spec.spectrum.cell_start_sample(0)) / i2s.RATE_HZ
@@ -105,24 +89,12 @@ class _Scores:
     def until_s(self) -> float:
         return self._lead_s + self.frames * self._spec.spectrum.hop_s
 
-    def take_windows(self, duration_s: float | None) -> Floats:
-        """New scores. `duration_s` says that the recording has ended, and where."""
-        spec, channels = self._spec, len(self._held)
-        kept = max(0, self._held.shape[1] - _KEPT_FRAMES)
-        self._held, self._first = self._held[:, kept:], self._first + kept
-        # The newest window waits, since the last of a recording lies elsewhere than the others.
-        while len(self._outputs) > (channels if duration_s is None else 0):
-            scores = np.array([spec.frame_scores(each) for each in self._outputs[:channels]])
-            del self._outputs[:channels]
-            if self._outputs or duration_s is None:
-                frames = self.frames + spec.window_frames
-                window = next(spec.windows(self.frames, frames, ended=False))
-                fresh = scores[:, window.fresh]
-            else:
-                frames = math.ceil((duration_s - 2 * self._lead_s) / spec.spectrum.hop_s - 1e-6)
-                end = min(frames, spec.window_frames)
-                fresh = scores[:, max(0, end - (frames - self.frames)) : end]
-            self._held = np.hstack([self._held, fresh])
+    def add(self, scores: Floats) -> None:
+        self._held = np.hstack([self._held, scores])
+
+    def take_new(self) -> Floats:
+        forgotten = max(0, self._reported - self._first - _KEPT_FRAMES)
+        self._held, self._first = self._held[:, forgotten:], self._first + forgotten
         new, self._reported = self._held[:, self._reported - self._first :], self.frames
         return new
 
@@ -198,13 +170,12 @@ class _Pass:
     ) -> None:
         self._bundle, self._channels, self._duration_s = bundle, channels, recording.duration_s
         self._recording = _Overviewed(recording, channels)
-        self._scores = None
-        if spec and isinstance(bundle.network, _KeepingNetwork):
-            self._scores = _Scores(spec, bundle.network.outputs, len(channels))
+        self._scores = _Scores(spec, len(channels)) if spec else None
         self._events: list[Event] = []
 
     def run(self, sound: int) -> Iterator[Found]:
-        job = Assignment(self._bundle, tuple(range(1, len(self._channels) + 1)))
+        channels = tuple(range(1, len(self._channels) + 1))
+        job = Assignment(self._bundle, channels, self._scores.add if self._scores else None)
         heard_s = reported_s = 0.0
         for batch in listen(EmulatedSource(self._recording), [job]):
             for record in batch:
@@ -220,7 +191,7 @@ class _Pass:
         ended, scores = math.isinf(until_s), self._scores
         frames: Floats = np.empty((len(self._channels), 0), np.float32)
         if scores:
-            frames = scores.take_windows(self._duration_s if ended else None)
+            frames = scores.take_new()
             until_s = until_s if ended else min(until_s, scores.until_s)
         due = [event for event in self._events if event.end_sample <= until_s * i2s.RATE_HZ]
         self._events = [event for event in self._events if event.end_sample > until_s * i2s.RATE_HZ]

@@ -16,8 +16,8 @@ from edge_runtime.detectors.spotter.spec import SpotterSpec
 from edge_runtime.files import replacing
 from edge_runtime.i2s import Floats
 from edge_runtime.progress import progress
-from edge_runtime.signal.features import prominence_db
-from edge_runtime.signal.spectrum import SpectrumSpec, band_powers
+from edge_runtime.signal.features import prominence_db, rises
+from edge_runtime.signal.spectrum import band_powers
 from edge_runtime.spans import from_frames, merged, overlap_s
 from toolchain.jobs import Workers
 from toolchain.simulate.interference import Interference
@@ -28,8 +28,6 @@ from toolchain.tracks import Track
 
 # From a random generator, the longest duration in seconds, the rate and the real recordings.
 DrawScene = Callable[[Generator, float, int, Interference], Scene]
-# Which frames are loud enough to be in an event, from [frames, bands] of power over the floor.
-LoudEnough = Callable[[Floats, SpectrumSpec], np.ndarray]
 
 _SHARD_SCENES = 250
 _MAX_WORKERS = 8  # Each may hold several hundred MB of recordings.
@@ -46,7 +44,6 @@ class Simulator:
     kind: str
     spec: SpotterSpec
     interference: Interference
-    loud_enough: LoudEnough | None = None
 
     def tracks(self, scenes: int, seed: int, cache: Path) -> list[Track]:
         """Their powers lie in files in `cache`, which a stopped run finds again."""
@@ -104,10 +101,11 @@ class Simulator:
             start = round(np.clip(rng.uniform(-0.2, 1.2), 0, 1) * (len(audio) - length))
             copies[:, start : start + length] = 0
         powers = band_powers(spectrum, copies)[:, :frames]
-        over_floor = powers / self.spec.scaling.floor_of(powers)[:, None]
-        target = self._target(scene, prominence_db(over_floor))
-        if self.loud_enough:
-            target[~self.loud_enough(over_floor.mean(axis=0), spectrum)] = 0
+        floors = self.spec.scaling.floor_of(powers)
+        target = self._target(scene, prominence_db(powers / floors[:, None]))
+        if self.spec.min_rise_db:  # The rule decides what is too faint, so the network need not.
+            too_faint = ~rises(powers, floors, self.spec.min_rise_db).any(axis=0)
+            target[too_faint & (target > 0)] = IGNORED
         return powers, target
 
     def _target(self, scene: Scene, heights_db: Floats) -> Floats:

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from edge_runtime.bundle import Bundle, Card
 from edge_runtime.tasks import Task
 from toolchain.card import interference_credits
 from toolchain.simulate.dataset import CREDIT
 from toolchain.simulate.interference import Interference, Kind
 from toolchain.spotter.options import Options, work_folder
-from toolchain.spotter.scenes import DrawScene, LoudEnough, Simulator
+from toolchain.spotter.scenes import DrawScene, Simulator
 from toolchain.tracks import read_tracks, unlabelled_entries
 
 _USES_OF_A_SCENE = 12
@@ -30,7 +32,8 @@ class TaskRecipe:
     event_rules: Mapping[str, float]  # the settings of `SpotterSpec` that are not to be tuned
     false_per_hour: Mapping[Kind, float]  # the budget on each kind of real interference
     steps: int
-    loud_enough: LoudEnough | None = None  # Labelled frames that fail it are background.
+    # Pairs of hertz and decibels, between which each band's `min_rise_db` lies.
+    min_rise: tuple[tuple[float, float], ...] = ()
     real_events: bool = False  # Its scenes mix in real recordings of the sound to find.
 
 
@@ -52,16 +55,18 @@ def train_simulated(
     options = replace(options, kind=kind, steps=steps, event_rules=task.event_rules)
     recipe, base = recipe_for(options, out, whole_windows=True)
     spec, seed = recipe.spec, options.seed
+    if task.min_rise and options.size == "belt":
+        least_db = np.interp(spec.spectrum.band_edges_hz()[1:-1], *np.transpose(task.min_rise))
+        spec = spec.model_copy(update={"min_rise_db": tuple(least_db.round(1).tolist())})
+        recipe = replace(recipe, spec=spec)
     seen, unseen = (Interference(options.interference, split) for split in ("train", "validation"))
     scenes = max(32, steps * recipe.sampling.batch // _USES_OF_A_SCENE)
     if minutes:
         scenes = round(60 * minutes / (spec.window_frames * spec.spectrum.hop_s))
     scenes = min(scenes, _MAX_SCENE_VALUES // (2 * spec.window_frames * spec.spectrum.bands))
     cache = work_folder(out)
-    training = Simulator(task.draw_scene, kind, spec, seen, task.loud_enough).tracks(
-        scenes, 2 * seed, cache
-    )
-    held_out = Simulator(task.draw_scene, kind, spec, unseen, task.loud_enough).tracks(
+    training = Simulator(task.draw_scene, kind, spec, seen).tracks(scenes, 2 * seed, cache)
+    held_out = Simulator(task.draw_scene, kind, spec, unseen).tracks(
         min(scenes, _MAX_VALIDATION_SCENES), 2 * seed + 1, cache
     )
     eventless = {}

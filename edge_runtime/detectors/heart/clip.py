@@ -144,6 +144,8 @@ class HeartModel(NamedTuple):
         return cls(spec, bundle.network, graders)
 
     def read(self, power: Floats) -> Reading:
+        if not power.max():  # digital silence
+            return Reading(heard=-math.inf, murmur=0, loud=0, rhythm=None)
         marks = self.spec.mark(power, self.network)
         if self.graders:
             profile = beat_profile(marks.features, marks.phases)

@@ -1,6 +1,6 @@
 """Spots events with a network that scores every frame of a window."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from edge_runtime.signal.features import prominence_db
 from edge_runtime.signal.spectrum import Windows
 
 _CLEARLY_OVER_FLOOR = 60  # 18 dB, which noise alone hardly reaches
-_INPUT_SETTINGS = (
-    *("spectrum", "scaling", "input_order"),
-    *("window_frames", "input_frames", "margin_frames"),
-)
+_SHARED_SETTINGS = ("spectrum", "scaling", "window_frames", "margin_frames")
+
+# Is given each window's new frame scores, as [channels, frames].
+OnScores = Callable[[Floats], None]
 
 
 class _Spans(NamedTuple):
@@ -53,8 +53,8 @@ class Spotter:
     def __init__(
         self, spec: SpotterSpec, network: Runner, channels: Sequence[int], kind: str, model_id: str
     ) -> None:
-        self.audio = spec.spectrum.audio
-        self._spec, self._channels = spec, tuple(channels)
+        self.audio, self.channels = spec.spectrum.audio, tuple(channels)
+        self._spec = spec
         self._models = [_Model(spec, network, channels, kind, model_id)]
         self._windows = Windows(spec.spectrum, len(channels))
         self._decided = 0  # frames
@@ -63,15 +63,23 @@ class Spotter:
     def analysed_samples(self) -> int:
         return self._decided * self._spec.spectrum.hop_samples * self.audio.factor
 
+    def show_scores(self, on_scores: OnScores | None) -> None:
+        self._models[0].on_scores = on_scores
+
     def take_over(self, other: "Spotter") -> bool:
-        """Run `other`'s network too, if it wants the same input. Call this before any `feed`."""
-        same_input = other._channels == self._channels and all(
+        """Run `other`'s network too, if it wants the same spectrum. Call this before any `feed`.
+
+        `channels` then holds those of both.
+        """
+        same_spectrum = all(
             getattr(other._spec, setting) == getattr(self._spec, setting)
-            for setting in _INPUT_SETTINGS
+            for setting in _SHARED_SETTINGS
         )
-        if same_input:
+        if same_spectrum:
             self._models += other._models
-        return same_input
+            self.channels = tuple(sorted({*self.channels, *other.channels}))
+            self._windows = Windows(self._spec.spectrum, len(self.channels))
+        return same_spectrum
 
     def feed(self, audio: Floats) -> list[Event]:
         self._windows.feed(audio)
@@ -86,9 +94,9 @@ class Spotter:
         for window in spec.windows(self._decided, self._windows.frames, ended=ended):
             power = self._windows.at(window.start, spec.window_frames)
             floor = spec.scaling.floor_of(power)
-            features = spec.network_input(power, floor)
             for model in self._models:
-                events += model.decide(window, features, power, floor)
+                rows = [self.channels.index(channel) for channel in model.channels]
+                events += model.decide(window, power[rows], floor[rows])
             self._decided = window.start + window.fresh.stop
         return events
 
@@ -99,14 +107,17 @@ class _Model:
     def __init__(
         self, spec: SpotterSpec, network: Runner, channels: Sequence[int], kind: str, model_id: str
     ) -> None:
-        self._spec, self._network, self._channels = spec, network, channels
+        self._spec, self._network, self.channels = spec, network, channels
+        self.on_scores: OnScores | None = None
         self._kind, self._model_id = kind, model_id
         self._open: _Spans | None = None  # events that the next window may continue
 
-    def decide(self, window: Window, features: Floats, power: Floats, floor: Floats) -> list[Event]:
+    def decide(self, window: Window, power: Floats, floor: Floats) -> list[Event]:
         """All channels take each step together, since a NumPy call costs more than its sums."""
         spec, (start, fresh, last) = self._spec, window
-        scores = np.array([spec.frame_scores(self._network(each)) for each in features])
+        scores = spec.window_scores(self._network, power, floor)
+        if self.on_scores:
+            self.on_scores(scores[:, fresh])
         rows, frames = spec.event_frames(scores)[:, fresh].nonzero()
         frames += fresh.start
         if not len(rows) and self._open is None:
@@ -140,7 +151,7 @@ class _Model:
         )
         kind, model = self._kind, self._model_id
         events = [
-            Event(self._channels[row], kind, start, end, score, level, hz, model, prominence_db=db)
+            Event(self.channels[row], kind, start, end, score, level, hz, model, prominence_db=db)
             for row, start, end, score, level, hz, db in columns
         ]
         return [event for event in events if is_prominent(event, self._spec.min_prominence_db)]

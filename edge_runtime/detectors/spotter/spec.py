@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
-from edge_runtime.signal.features import Scaling, scale
+from edge_runtime.network import Runner
+from edge_runtime.signal.features import Scaling, rises, scale
 from edge_runtime.signal.spectrum import SpectrumSpec
 from edge_runtime.spans import EPSILON_S
 
@@ -39,6 +40,8 @@ class SpotterSpec(BaseModel):
     input_order: Literal["frames_bands", "bands_frames"] = "frames_bands"
     output_order: Literal["frames_classes", "classes_frames"] = "frames_classes"
     event_class: int = Field(default=0, ge=0)  # the output that is the event's probability
+    # By band. A frame that does not rise so far over the floor scores 0; see `features.rises`.
+    min_rise_db: tuple[FiniteFloat, ...] | None = None
     threshold: float = Field(default=0.5, gt=0, lt=1)  # a frame is in an event from here
     # A burst peaks as it starts, often late in a frame that it hardly fills. So the frame just
     # before an event joins it from this lower probability.
@@ -54,6 +57,8 @@ class SpotterSpec(BaseModel):
             raise ValueError("2 * margin_frames < window_frames <= input_frames must hold")
         if self.output_frames and self.output_frames > self.input_frames:
             raise ValueError("output_frames may not exceed input_frames")
+        if self.min_rise_db is not None and len(self.min_rise_db) != self.spectrum.bands:
+            raise ValueError("min_rise_db needs one value for each band")
         return self
 
     @property
@@ -99,7 +104,20 @@ class SpotterSpec(BaseModel):
             features = np.concatenate([features, zeros], axis=-2)
         return features.mT if self.input_order == "bands_frames" else features
 
-    def frame_scores(self, output: Floats) -> Floats:
+    def window_scores(self, run: Runner, power: Floats, floor: Floats) -> Floats:
+        """From a window's [channels, frames, bands] to [channels, frames].
+
+        The network does not run for a channel that is digital silence, or never rises enough.
+        """
+        scores = np.zeros(power.shape[:2], np.float32)
+        risen = None if self.min_rise_db is None else rises(power, floor, self.min_rise_db)
+        wanted = power.max(axis=(1, 2)) > 0 if risen is None else risen.any(axis=1)
+        if wanted.any():
+            inputs = self.network_input(power[wanted], floor[wanted])
+            scores[wanted] = [self._frame_scores(run(each))[: power.shape[1]] for each in inputs]
+        return scores if risen is None else np.where(risen, scores, 0)
+
+    def _frame_scores(self, output: Floats) -> Floats:
         """The event's probability in each input frame, from one run's output."""
         answers = self.output_frames or self.input_frames
         if self.output_order == "classes_frames":

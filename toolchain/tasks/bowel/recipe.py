@@ -2,11 +2,8 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
 
 from edge_runtime.i2s import Floats
-from edge_runtime.signal.features import prominence_db
-from edge_runtime.signal.spectrum import SpectrumSpec
 from edge_runtime.tasks import BOWEL
 from toolchain.simulate import body
 from toolchain.simulate.interference import Interference, Kind
@@ -15,24 +12,10 @@ from toolchain.simulate.scene import Scene, bowel_scene, room_scene
 from toolchain.simulate.shapes import coloured_noise, gain, log_uniform, rms, wander
 from toolchain.spotter.simulated import TaskRecipe
 
-_LEAST_SUM_DB = 20
-
 
 def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     draws, shares = zip(*_SHARES.items(), strict=True)
     return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
-
-
-def loud_enough(over_floor: Floats, spectrum: SpectrumSpec) -> np.ndarray:
-    """A gut has bursts of every loudness, so where its events end is a choice.
-
-    This one is sharp, the network can see all that it rests on, and its sum over three frames
-    hardly depends on where they fall. So two recordings of one gut give the same events.
-    """
-    summed = ndimage.convolve1d(over_floor, np.ones(3), axis=0)
-    # The high bands are wide, so noise varies less in them and a fainter click is as clear.
-    bonus_db = np.interp(spectrum.band_edges_hz()[1:-1], [800, 1300], [0, 7])
-    return prominence_db((summed * 10 ** (bonus_db / 10)).astype(np.float32)) >= _LEAST_SUM_DB
 
 
 def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
@@ -126,5 +109,7 @@ RECIPE = TaskRecipe(
     # Under what the product allows, since half of that sound was trained on.
     false_per_hour={"speech": 5, "noise": 25, "airway": 60, "heart": 200},
     steps=6000,
-    loud_enough=loud_enough,
+    # A gut has bursts of every loudness, so where its events end is a choice. A sharp one gives
+    # two recordings the same events. Noise varies less in the wide high bands, so they need less.
+    min_rise=((800, 20), (1300, 13)),
 )
