@@ -164,9 +164,9 @@ class BatchReplay:
         from edge_runtime.detectors.lfcc_gmm.segments import other_segments
 
         jobs = self.player.assignments(source.channels)
-        bundle, channels = next(job for job in jobs if job.bundle.description.task == "swallow")
-        own = [r for r in records if isinstance(r, Event) and r.model == bundle.model_id]
-        return [*other_segments(source, channels, self._namer, own)]
+        job = next(job for job in jobs if job.bundle.description.task == "swallow")
+        own = [r for r in records if isinstance(r, Event) and r.model == job.bundle.model_id]
+        return [*other_segments(source, job.channels, self._namer, own)]
 
     @cached_property
     def _namer(self) -> Bundle:
