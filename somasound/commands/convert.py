@@ -28,7 +28,7 @@ SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds all that 
 
 @app.command()
 def convert(
-    model: Annotated[Path, typer.Argument(help="A .keras, .onnx or .tflite model.")],
+    model: Annotated[Path, typer.Argument(help="A .keras, .h5, .onnx or .tflite model.")],
     out: Annotated[Path, typer.Option(help="The bundle to write, or a .onnx file to export to.")],
     spec: SpecOption = None,
     calibration: Annotated[

@@ -1,4 +1,4 @@
-"""The Keras front door, and the way out to ONNX."""
+"""Reads a Keras model and translates it to a float .tflite, or exports it to ONNX."""
 
 import contextlib
 import io
@@ -24,22 +24,24 @@ from toolchain.convert.refusals import LayerError, Layers, unsupported
 ONNX = FileKind("an ONNX model", (".onnx",), rb"\x08")
 _ONNX_OPSET = 17
 _MAX_CONFIG_BYTES = 2**24
+_OTHER_PRECISIONS = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "float64")
 
 
 def load_keras(path: Path) -> keras.Model:
     """Safe mode stays on: a model file never brings code."""
     path.stat()
     try:
-        return keras.saving.load_model(path, compile=False)
+        model = keras.saving.load_model(path, compile=False)
     except Exception as error:  # Keras passes on whatever its zip, JSON and HDF5 readers raise.
-        for layer in _layers_with_code(path):
+        if layers := _layers_with_code(path):
             raise SomasoundError(
-                f"layer {layer} is the model's own code, and a .keras file may hold built-in layers"
-                " only; where that code is at hand, export the model as .tflite or .onnx"
+                f"layer {layers[0]} is the model's own code, and a Keras file may hold built-in"
+                " layers only; where that code is at hand, export the model as .tflite or .onnx"
             ) from error
         raise SomasoundError(
             f"corrupt, or not a Keras 3 model of built-in layers ({brief(error)})"
         ) from error
+    return _for_inference(model)
 
 
 def keras_to_float(
@@ -57,6 +59,9 @@ def keras_to_float(
             tflite = converter.convert()
     except ConverterError as error:
         raise _untranslatable(frozen, error).naming(layers_of(model)) from error
+    except ValueError as error:  # A layer changes a variable as it runs.
+        problem = f"cannot be translated ({brief(error)}); take it out of the model"
+        raise LayerError(str(error), problem).naming(layers_of(model)) from error
     return tflite, lambda features: traced(tf.constant(features.reshape(signature.shape))).numpy()
 
 
@@ -84,6 +89,34 @@ def _described(layer: keras.Layer) -> str:
     return f"{layer.name!r} ({type(layer).__name__})"
 
 
+def _for_inference(model: keras.Model) -> keras.Model:
+    """The same model without the settings for training that TensorFlow cannot translate.
+
+    These are mixed precision, and dropout in a recurrent layer, which draws random numbers even
+    when it is not training.
+    """
+
+    def plain(config: dict[str, Any]) -> dict[str, Any]:
+        if config.get("stateful"):
+            raise SomasoundError(
+                f"layer {config.get('name')!r} keeps its state from one window to the next;"
+                " build the model with stateful=False, and load the same weights"
+            )
+        if "recurrent_dropout" in config:
+            return config | {"dropout": 0.0, "recurrent_dropout": 0.0}
+        if config.get("name") in _OTHER_PRECISIONS and len(config) == 1:  # a dtype policy
+            return {"name": "float32"}
+        return config
+
+    saved = model.to_json()
+    architecture = json.loads(saved, object_hook=plain)
+    if architecture == json.loads(saved):
+        return model
+    rebuilt = keras.models.model_from_json(json.dumps(architecture))
+    rebuilt.set_weights(model.get_weights())
+    return rebuilt
+
+
 def _layers_with_code(path: Path) -> list[str]:
     found = []
 
@@ -107,7 +140,11 @@ def _layers_with_code(path: Path) -> list[str]:
 def _with_plain_sums(frozen: Any) -> Any:
     """Keras adds two columns as a channels-first bias, which the converter mistranslates."""
     graph = frozen.graph.as_graph_def()
-    biases = [n for n in graph.node if n.op == "BiasAdd" and n.attr["data_format"].s == b"NCHW"]
+    biases = [
+        node
+        for node in graph.node
+        if node.op == "BiasAdd" and node.attr["data_format"].s == b"NCHW"
+    ]
     if not biases:
         return frozen
     for node in biases:
@@ -144,5 +181,9 @@ def _as_function(model: keras.Model, frames: int | None) -> tuple[Any, tf.Tensor
     if None in shape:
         raise SomasoundError(f"the model's input shape is {shape}; give every axis a size")
     signature = tf.TensorSpec(shape, tf.float32, name="features")
-    run = tf.function(lambda x: model(x, training=False), [signature], autograph=False)
-    return run, signature
+
+    def run(features: tf.Tensor) -> tf.Tensor:
+        (output,) = keras.tree.flatten(model(features, training=False))  # It may be in a dict.
+        return output
+
+    return tf.function(run, [signature], autograph=False), signature

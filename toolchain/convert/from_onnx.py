@@ -1,4 +1,4 @@
-"""The ONNX front door, through onnx2tf."""
+"""Reads an ONNX model and translates it to a float .tflite, through onnx2tf."""
 
 import contextlib
 import io
@@ -19,7 +19,7 @@ from edge_runtime.i2s import Floats
 from edge_runtime.network import Runner, brief, without_native_messages
 from toolchain.convert.graph import Graph
 from toolchain.convert.recurrent import Cell, as_loops
-from toolchain.convert.refusals import Layers, unsupported
+from toolchain.convert.refusals import LayerError, Layers, check_built_in, unsupported
 
 
 def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Runner, Layers]:
@@ -42,6 +42,7 @@ def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Runner, Layers]:
         try:
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
             folded = onnx.load(options.optimized_model_filepath)
+            _prelus_as_arithmetic(folded)
             gru_cells = _grus_as_lstms(folded)
             tflite = _translate(folded, name, folder)
         except (ModuleNotFoundError, MemoryError):
@@ -52,8 +53,12 @@ def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Runner, Layers]:
             ) from error
         except (Exception, SystemExit) as error:  # Neither library has an error type of its own.
             raise _failure(model, error) from error
+    graph = Graph(tflite)
+    try:
+        check_built_in(graph)
+    except LayerError as error:
+        raise error.naming(_layers_of(model)) from error
     if gru_cells:
-        graph = Graph(tflite)
         as_loops(graph, gru_cells)
         tflite = graph.to_bytes()
 
@@ -92,6 +97,27 @@ def _translate(model: onnx.ModelProto, input_name: str, folder: str) -> bytes:
     return next(Path(folder).glob("*_float32.tflite")).read_bytes()
 
 
+def _prelus_as_arithmetic(model: onnx.ModelProto) -> None:
+    """onnx2tf cannot give each channel of a 1-D network a slope of its own."""
+    new_node = onnx.helper.make_node
+    slopes_1d = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type != "PRelu" or node.input[1] not in slopes_1d:
+            nodes.append(node)
+            continue
+        (source, slope), (output,) = node.input, node.output
+        above, below, scaled = (f"{output}/{part}" for part in ("above", "below", "scaled"))
+        nodes += [
+            new_node("Relu", [source], [above]),
+            new_node("Sub", [source, above], [below]),
+            new_node("Mul", [below, slope], [scaled]),
+            new_node("Add", [above, scaled], [output]),
+        ]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+
+
 def _grus_as_lstms(model: onnx.ModelProto) -> dict[bytes, Cell]:
     """Pack each GRU's weights into an LSTM node, for `as_loops` to unpack.
 
@@ -121,7 +147,8 @@ def _grus_as_lstms(model: onnx.ModelProto) -> dict[bytes, Cell]:
             ),
         }
         names = {role: f"{next(filter(None, node.output))}_{role}" for role in packed}
-        model.graph.initializer.extend(numpy_helper.from_array(packed[r], names[r]) for r in packed)
+        for role, values in packed.items():
+            model.graph.initializer.append(numpy_helper.from_array(values, names[role]))
         # LiteRT starts from zeros. If the model does not, the check against it will tell.
         node.op_type, node.input[:] = "LSTM", [inputs[0], *names.values()]
         kept = [each for each in node.attribute if each.name in ("direction", "hidden_size")]

@@ -1,4 +1,4 @@
-"""The front door for a ready .tflite: in float, with packed weights, or wholly in integers."""
+"""Reads a ready .tflite: in float, with quantized weights only, or wholly in integers."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.network import Network
 from toolchain.convert.gate import FloatModel
 from toolchain.convert.graph import Graph
-from toolchain.convert.refusals import LayerError, unsupported
+from toolchain.convert.refusals import LayerError, check_built_in
 
 _GIVE_FLOAT = "give the model in float, or as .keras or .onnx"
 
@@ -35,17 +35,7 @@ def load_tflite(path: Path, frames: int) -> FloatModel:
         graph = Graph(content)
     except Exception as error:  # The flatbuffer's reader checks nothing, so any error may come.
         raise SomasoundError("corrupt: the .tflite model is damaged; export it again") from error
-    for part in graph.parts():
-        for operator in part.operators:
-            if operator.kind == "CUSTOM":
-                code = graph.model.operatorCodes[operator.raw.opcodeIndex].customCode.decode()
-                if code.startswith("FlexTensorList"):
-                    raise LayerError(
-                        part.name(operator.output),
-                        "is recurrent and was exported with an open batch; give the .keras file,"
-                        " or export it with a batch of 1",
-                    )
-                raise unsupported(code.removeprefix("Flex"), part.name(operator.output))
+    check_built_in(graph)
     first = graph.tensors[graph.input]
     if first.shapeSignature is not None and len(first.shapeSignature):
         batch, *sizes = first.shapeSignature
@@ -64,7 +54,12 @@ def _is_quantized(tensor: schema.TensorT) -> bool:
 
 def _unpack_weights(graph: Graph) -> None:
     """Dynamic-range quantization keeps int8 weights under operators that compute in float."""
-    read_in_float = {t for op in graph.operators if op.kind != "DEQUANTIZE" for t in op.inputs}
+    read_in_float = {
+        tensor
+        for operator in graph.operators
+        if operator.kind != "DEQUANTIZE"
+        for tensor in operator.inputs
+    }
     for index in filter(graph.is_constant, read_in_float):
         tensor = graph.tensors[index]
         if tensor.type == schema.TensorType.INT8 and _is_quantized(tensor):
@@ -90,6 +85,7 @@ def _without_float_ends(graph: Graph) -> bytes:
             problem = f"keeps its state from one window to the next; {_GIVE_FLOAT}"
             raise LayerError(graph.name(operator.output), problem)
     graph.index()
-    for kind, name in graph.in_float():
+    if in_float := graph.in_float():
+        kind, name = in_float[0]
         raise LayerError(name, f"has its {kind} in float, amid layers in integers; {_GIVE_FLOAT}")
     return graph.to_bytes()

@@ -78,6 +78,7 @@ def convert(
     source_error = _check_source(exact, held_out)
     float_score = score(exact.network)
     tried: dict[str, float] = {}
+    best = None
     for ranges, bits, tflite in _attempts(exact, calibration, allow_16_bit):
         tried[f"int{bits}, {ranges}"] = reached = score(Network(tflite))
         conversion = Conversion(
@@ -94,8 +95,9 @@ def convert(
         )
         if reached >= float_score - max_loss:
             return conversion
-        if not reached < max(tried.values()):
+        if best is None or reached >= max(tried.values()):
             best = conversion
+    assert best is not None
     refusal = RefusedError(
         f"refused: {measure} falls from {float_score:.3f} to {max(tried.values()):.3f} in integers,"
         f" and may fall by {max_loss:g} at most; {mend}"
@@ -104,7 +106,7 @@ def convert(
     raise refusal
 
 
-def rehearse(model: Any) -> bytes:
+def check_convertible(model: Any) -> None:
     """Convert and run on noise, to learn early whether a network can be converted at all."""
     float_tflite = as_float(model).tflite
     graph = Graph(float_tflite)
@@ -119,7 +121,6 @@ def rehearse(model: Any) -> bytes:
                 if operator.kind != "WHILE" and f"({operator.kind})" in str(error):
                     raise unsupported(operator.kind, part.name(operator.output)) from error
         raise SomasoundError(f"LiteRT cannot run it in integers ({brief(error)})") from error
-    return tflite
 
 
 def as_float(model: Any) -> FloatModel:
@@ -172,7 +173,7 @@ def _check_source(exact: FloatModel, held_out: Sequence[Floats]) -> float:
             raise SomasoundError("the model gives NaN or infinity; check its weights and front end")
         gap = np.abs(exact.network(features).ravel() - wanted).max()
         errors.append(gap / max(1, np.abs(wanted).max()))
-    if not np.max(errors) <= MAX_SOURCE_ERROR:
+    if not np.max(errors) <= MAX_SOURCE_ERROR:  # NaN fails too.
         raise SomasoundError(
             f"refused: the float .tflite differs from the original by {np.max(errors):.2g}, so a"
             " layer was mistranslated; simplify the model, or export it another way"

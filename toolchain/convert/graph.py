@@ -21,6 +21,7 @@ _FLOATS = (schema.TensorType.FLOAT16, schema.TensorType.FLOAT32, schema.TensorTy
 LAYOUT_KINDS = ("RESHAPE", "TRANSPOSE")  # They move values and change none.
 # For each operator that has weights, their axis of output channels.
 WEIGHT_AXES = {"CONV_2D": 0, "TRANSPOSE_CONV": 0, "FULLY_CONNECTED": 0, "DEPTHWISE_CONV_2D": 3}
+AS_GOOD_AS_INFINITE = 1e30  # LiteRT crashes on integer steps of such a size.
 _LAST_SHORT_OPCODE = 127  # Later ones do not fit the field that old readers use.
 _NUMPY_TYPES = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32}
 
@@ -50,8 +51,8 @@ class Operator:
 
     @property
     def bias(self) -> int | None:
-        tensor = (*self.inputs, -1)[self.bias_position]
-        return tensor if tensor >= 0 else None
+        has_bias = len(self.inputs) > self.bias_position and self.inputs[self.bias_position] >= 0
+        return self.inputs[self.bias_position] if has_bias else None
 
 
 class Graph:
@@ -74,10 +75,8 @@ class Graph:
     def index(self) -> None:
         """Call it after editing the operators."""
         self.tensors: list[Any] = self.raw.tensors
-        self.inputs, self.outputs = (
-            list(map(int, self.raw.inputs)),
-            list(map(int, self.raw.outputs)),
-        )
+        self.inputs = list(map(int, self.raw.inputs))
+        self.outputs = list(map(int, self.raw.outputs))
         self.operators = [
             Operator(
                 flatbuffer_utils.opcode_to_name(self.model, operator.opcodeIndex),
@@ -127,6 +126,9 @@ class Graph:
     def shape(self, tensor: int) -> tuple[int, ...]:
         return _indices(self.tensors[tensor].shape)
 
+    def writer_of(self, tensor: int) -> Operator | None:
+        return next((operator for operator in self.operators if tensor in operator.outputs), None)
+
     def is_float(self, tensor: int) -> bool:
         return tensor >= 0 and self.tensors[tensor].type in _FLOATS
 
@@ -158,6 +160,9 @@ class Graph:
         tensor.name, tensor.shape, tensor.type = name.encode(), list(shape), kind
         self.tensors.append(tensor)
         return len(self.tensors) - 1
+
+    def add_tensor_like(self, tensor: int) -> int:
+        return self.add_tensor(self.name(tensor), self.shape(tensor), self.tensors[tensor].type)
 
     def add_constant(self, name: str, values: ArrayLike) -> int:
         array = np.asarray(values)
@@ -250,7 +255,8 @@ class Graph:
             for operator in part.operators
             if any(map(part.is_float, (*operator.inputs, *operator.outputs)))
         ]
-        return [each for each in found if each[0] not in ("QUANTIZE", "DEQUANTIZE")] or found
+        causes = [(kind, name) for kind, name in found if kind not in ("QUANTIZE", "DEQUANTIZE")]
+        return causes or found
 
     def float_operators(self) -> list[str]:
         return sorted({kind for kind, _ in self.in_float()})

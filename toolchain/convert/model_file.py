@@ -13,7 +13,7 @@ from edge_runtime.i2s import Floats
 from edge_runtime.progress import say
 from toolchain.card import with_additions
 from toolchain.convert.from_tflite import IntegerModel, load_tflite
-from toolchain.convert.gate import Conversion, FloatModel, rehearse, spread
+from toolchain.convert.gate import Conversion, FloatModel, check_convertible, spread
 from toolchain.convert.refusals import LayerError
 from toolchain.convert.spec_file import ModelSpec
 from toolchain.convert.spotter import SpotterGate, calibration_inputs, spotter_bundle
@@ -23,7 +23,7 @@ from toolchain.spotting import spotted, tally
 from toolchain.tracks import Track, hold_back, read_tracks, unlabelled_entries
 
 MAX_MODEL_BYTES = 400 * 2**20  # In int8, that still fits a bundle.
-MODEL_SUFFIXES = (".keras", ".onnx", ".tflite")
+MODEL_SUFFIXES = (".keras", ".h5", ".hdf5", ".onnx", ".tflite")
 _MAX_CALIBRATION_CHANNELS = 128
 _MIN_FLOAT_F1 = 0.1  # A model that finds nothing has nothing to lose, so it would always pass.
 
@@ -46,15 +46,15 @@ def convert_file(
     if validation:
         labelled = _validation_entries(validation)
         labels = counted_labels(labelled, spec.kind, labels)
-        entries = _apart(entries, labelled)
+        entries = _without_validation(entries, labelled)
     say(f"translating {path.name}")
     with _naming(path):
         model = _read(path, spec.input_frames)
         spotter = spec.fitted_to(model.network.input_shape, model.network.output_shape)
         if not isinstance(model, IntegerModel):
             with _naming_layers(model):
-                rehearse(model)
-    limits = _limits(spec, spotter, model)
+                check_convertible(model)
+    limits = _card_limits(spec, spotter, model)
     tracks = read_tracks(spread(entries, _MAX_CALIBRATION_CHANNELS), spotter.spectrum)
     say("quantizing and checking")
     if validation:
@@ -88,7 +88,7 @@ def convert_file(
 def _read(path: Path, frames: int) -> FloatModel:
     suffix = path.suffix.lower()
     if suffix not in MODEL_SUFFIXES:
-        raise SomasoundError("not a .keras, .onnx or .tflite file; save the model as one")
+        raise SomasoundError("not a .keras, .h5, .onnx or .tflite file; save the model as one")
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise SomasoundError(f"a model may be {MAX_MODEL_BYTES >> 20} MiB at most")
     if suffix == ".tflite":
@@ -119,7 +119,7 @@ def _naming_layers(model: FloatModel) -> Iterator[None]:
         raise error.naming(model.layers) from error
 
 
-def _limits(spec: ModelSpec, spotter: SpotterSpec, model: FloatModel) -> list[str]:
+def _card_limits(spec: ModelSpec, spotter: SpotterSpec, model: FloatModel) -> list[str]:
     """What the card must add about how the model is run. The user hears of it now."""
     limits = []
     classes = math.prod(model.network.output_shape) // (spotter.output_frames or spec.input_frames)
@@ -168,10 +168,14 @@ def _validation_entries(manifest: Path) -> list[Entry]:
     return entries
 
 
-def _apart(calibration: list[Entry], validation: list[Entry]) -> list[Entry]:
+def _without_validation(calibration: list[Entry], validation: list[Entry]) -> list[Entry]:
     people = {entry.person for entry in validation}
     files = {entry.audio.resolve() for entry in validation}
-    kept = [e for e in calibration if e.person not in people and e.audio.resolve() not in files]
+    kept = [
+        entry
+        for entry in calibration
+        if entry.person not in people and entry.audio.resolve() not in files
+    ]
     if not kept:
         raise SomasoundError(
             "all the calibration audio is from the validation set's files or people;"

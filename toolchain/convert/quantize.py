@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from ai_edge_quantizer import quantizer, recipe
+from ai_edge_quantizer import model_modifier, params_generator, recipe, recipe_manager
+from ai_edge_quantizer.utils.tfl_flatbuffer_utils import read_model
 from numpy.typing import ArrayLike
 
 from edge_runtime.errors import SomasoundError
@@ -37,11 +38,6 @@ _QUANTIZED_LIKE = {
 Limits = tuple[int, ArrayLike, ArrayLike]  # a tensor, its lowest and its highest values
 
 
-class _Quantizer(quantizer.Quantizer):
-    def _ensure_model_qsv_sufficient(self, statistics: dict) -> None:
-        """This check would load the network, which fails while its operators are renamed."""
-
-
 def quantize(float_tflite: bytes, ranges: Ranges, activation_bits: int = 8) -> bytes:
     graph = Graph(float_tflite)
     check_operators(graph)
@@ -70,26 +66,33 @@ def quantize(float_tflite: bytes, ranges: Ranges, activation_bits: int = 8) -> b
         graph.to_bytes() if true_kinds else float_tflite, statistics, activation_bits
     )
     integer = Graph(tflite)
-    if true_kinds:
-        for opcode, kind in true_kinds.items():
-            integer.rename_opcode(opcode, kind)
-        integer.index()
+    for opcode, kind in true_kinds.items():
+        integer.rename_opcode(opcode, kind)
+    integer.index()
     for loop in integer.loops():
         match_loop_scales(integer, loop)
     integer.index()
-    for kind, name in integer.in_float():
-        raise unsupported(kind, name)
+    if in_float := integer.in_float():
+        raise unsupported(*in_float[0])
     return integer.to_bytes() if true_kinds else tflite
 
 
 def _run_quantizer(float_tflite: bytes, statistics: dict, activation_bits: int) -> bytes:
-    steps = recipe.static_wi8_ai8() if activation_bits == 8 else recipe.static_wi8_ai16()
+    """The steps of its `Quantizer`, which would also load the network: that fails while operators
+    go under other names.
+    """
+    recipes = recipe_manager.RecipeManager()
+    recipes.load_quantization_recipe(
+        recipe.static_wi8_ai8() if activation_bits == 8 else recipe.static_wi8_ai16()
+    )
+    model = read_model(memoryview(float_tflite))
     try:
         with without_native_messages(), warnings.catch_warnings(action="ignore"):
-            result = _Quantizer(float_tflite, steps).quantize(statistics)
+            generator = params_generator.ParamsGenerator(model)
+            parameters = generator.generate_quantization_parameters(recipes, statistics)
+            return bytes(model_modifier.ModelModifier(model).modify_model(parameters))
     except (ValueError, RuntimeError) as error:
         raise SomasoundError(f"the quantizer cannot take this network: {brief(error)}") from error
-    return bytes(result.quantized_model)
 
 
 def _activation_limits(graph: Graph, ranges: Ranges) -> dict[int, tuple[float, float]]:

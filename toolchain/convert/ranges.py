@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from edge_runtime.i2s import Floats
-from toolchain.convert.graph import LAYOUT_KINDS, Graph, Loop, Probe
+from toolchain.convert.graph import AS_GOOD_AS_INFINITE, LAYOUT_KINDS, Graph, Loop, Probe
 from toolchain.convert.refusals import LayerError
 
 Ranges = dict[str, tuple[float, float]]  # by the tensor's name
@@ -39,7 +39,7 @@ def observe(float_tflite: bytes, graph: Graph, calibration: Sequence[Floats]) ->
         inside = (_step_through(loop, body, probe) for loop, body in loops)
         for name, values in chain(outside, *inside):
             low, high = values.min(), values.max()
-            if not np.isfinite([low, high]).all():
+            if not -AS_GOOD_AS_INFINITE < low <= high < AS_GOOD_AS_INFINITE:
                 raise LayerError(
                     name,
                     "gives NaN or infinity on the calibration data;"
@@ -54,9 +54,13 @@ def _step_through(loop: Loop, body: Probe, outside: Probe) -> Iterator[tuple[str
     graph, state = loop.body, [outside[tensor] for tensor in loop.operator.inputs]
     tensors = list(filter(graph.is_float, graph.activations))
     # A whole sequence is complete after the last step, and a slice of it has no fixed length.
-    is_slice = {op.output for op in graph.operators if op.kind == "SLICE"}
-    open_ended = {t for t in is_slice if graph.tensors[t].shapeSignature is not None}
-    of_one_step = [t for t in tensors if graph.shape(t)[:1] in ((), (1,)) and t not in open_ended]
+    slices = {operator.output for operator in graph.operators if operator.kind == "SLICE"}
+    open_ended = {tensor for tensor in slices if graph.tensors[tensor].shapeSignature is not None}
+    of_one_step = [
+        tensor
+        for tensor in tensors
+        if graph.shape(tensor)[:1] in ((), (1,)) and tensor not in open_ended
+    ]
     held: dict[int, list[np.ndarray]] = {tensor: [] for tensor in of_one_step}
     for _ in range(loop.steps):
         body.run(*state)

@@ -27,7 +27,10 @@ _ACTIVATIONS: dict[int, Cell] = {
     schema.ActivationFunctionType.TANH: "TANH",
     schema.ActivationFunctionType.RELU: "RELU",
 }
-_LSTM_TENSORS = 17  # for each direction
+# Where the tensors of one direction lie among the inputs of LiteRT's LSTM.
+_LSTM_TENSORS = 17
+_FORWARD, _RECURRENT, _PEEPHOLES = slice(0, 4), slice(4, 8), slice(8, 11)
+_BIAS, _PROJECTION = slice(11, 15), slice(15, 17)
 
 
 class _Weights(NamedTuple):
@@ -134,11 +137,15 @@ def _directions(graph: Graph, operator: Operator, cells: Mapping[bytes, Cell]) -
     directions = []
     for start in (0, _LSTM_TENSORS) if operator.kind.startswith("BI") else (0,):
         own = tensors[start : start + _LSTM_TENSORS]
-        groups, peepholes, projection = (own[0:4], own[4:8], own[11:15]), own[8:11], own[15:]
-        if max(*peepholes, *projection) >= 0 or min(map(min, groups)) < 0:
+        has_extras = any(tensor >= 0 for tensor in (*own[_PEEPHOLES], *own[_PROJECTION]))
+        lacks_a_gate = any(tensor < 0 for tensor in (*own[_FORWARD], *own[_RECURRENT], *own[_BIAS]))
+        if has_extras or lacks_a_gate:
             raise odd
-        forward, recurrent, bias = (np.concatenate([*map(graph.constant, g)]) for g in groups)
-        cell = cells.get(graph.constant(own[4]).tobytes(), "lstm")
+        forward, recurrent, bias = (
+            np.concatenate([graph.constant(gate) for gate in own[gates]])
+            for gates in (_FORWARD, _RECURRENT, _BIAS)
+        )
+        cell = cells.get(graph.constant(own[_RECURRENT.start]).tobytes(), "lstm")
         directions.append(_Weights(cell, forward, recurrent, bias, options.cellClip))
     return directions
 
@@ -169,7 +176,8 @@ def _loop(write: _Writer, sequence: int, weights: _Weights) -> int:
 
     ends = [_add_like(graph, graph, start, write.name) for start in starts]
     write.add("WHILE", starts, ends, options)
-    return ends[2]
+    _, _, sequence_of_results, *_ = ends
+    return sequence_of_results
 
 
 def _next_state(write: _Writer, weights: _Weights, from_input: int, state: list[int]) -> list[int]:
@@ -182,13 +190,13 @@ def _next_state(write: _Writer, weights: _Weights, from_input: int, state: list[
     if weights.cell in ("TANH", "RELU"):
         return [write(weights.cell, total)]
     if weights.cell == "lstm":
-        opened, kept, new, shown = write.quarters(total)
-        added = write("MUL", write("LOGISTIC", opened), write("TANH", new))
-        memory = write("ADD", write("MUL", write("LOGISTIC", kept), state[1]), added)
+        input_gate, forget_gate, new, output_gate = write.quarters(total)
+        added = write("MUL", write("LOGISTIC", input_gate), write("TANH", new))
+        memory = write("ADD", write("MUL", write("LOGISTIC", forget_gate), state[1]), added)
         if limit := weights.cell_clip:
             memory = write("MINIMUM", memory, write.constant([limit]))
             memory = write("MAXIMUM", memory, write.constant([-limit]))
-        return [write("MUL", write("LOGISTIC", shown), write("TANH", memory)), memory]
+        return [write("MUL", write("LOGISTIC", output_gate), write("TANH", memory)), memory]
     update, reset, new, from_state = write.quarters(total)
     reset = write("LOGISTIC", reset)
     if weights.cell == "gru":

@@ -55,6 +55,29 @@ def unsupported(operator: str, where: str) -> LayerError:
     )
 
 
+def check_built_in(graph: Graph) -> None:
+    """Refuse variables, and the custom operators that stand in for those that LiteRT lacks."""
+    for part in graph.parts():
+        for operator in part.operators:
+            if operator.kind == "READ_VARIABLE":
+                raise LayerError(
+                    part.name(operator.output),
+                    "reads a variable; give the .keras file, or export it with its weights frozen"
+                    " and stateful=False",
+                )
+            if operator.kind != "CUSTOM":
+                continue
+            code = graph.model.operatorCodes[operator.raw.opcodeIndex].customCode.decode()
+            if code.startswith("FlexTensorList"):
+                raise LayerError(
+                    part.name(operator.output),
+                    "is recurrent and was exported with an open batch; give the .keras file,"
+                    " or export it with a batch of 1",
+                )
+            kind = code.removeprefix("Flex").removeprefix("ONNX_")
+            raise unsupported(kind, part.name(operator.output))
+
+
 def check_operators(graph: Graph) -> None:
     """Refuse what the quantizer would take, but a belt could not be trusted to run."""
     for part in graph.parts():

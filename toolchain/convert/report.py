@@ -19,23 +19,19 @@ _LAYER_COLUMNS = ("layer", "operator", "shape", "MACs", "error, %", "added, %")
 
 def measure(conversion: Conversion) -> dict[str, Any]:
     """The report as JSON. Layers and times are measured on one held-out input."""
-    if conversion.float_tflite is None:
-        graph = Graph(conversion.tflite)
-        return {
-            "figures": conversion.figures,
-            **conversion.provenance,
-            "bytes": len(conversion.tflite),
-            "macs": sum(map(graph.macs, graph.operators)),
-            "latency_ms": _latency_ms(conversion.tflite, conversion.example),
-        }
-    layers = _layers(conversion)
-    return {
+    graph = Graph(conversion.tflite)
+    report = {
         "figures": conversion.figures,
         **conversion.provenance,
         "bytes": len(conversion.tflite),
-        "float_bytes": len(conversion.float_tflite),
-        "macs": sum(layer["macs"] for layer in layers),
+        "macs": sum(map(graph.macs, graph.operators)),
         "latency_ms": _latency_ms(conversion.tflite, conversion.example),
+    }
+    if conversion.float_tflite is None:
+        return report
+    layers = _layers(conversion)
+    return report | {
+        "float_bytes": len(conversion.float_tflite),
         "float_latency_ms": _latency_ms(conversion.float_tflite, conversion.example),
         "worst_layers": sorted(layers, key=lambda layer: -layer["added_percent"])[:_WORST_LAYERS],
         "layers": layers,

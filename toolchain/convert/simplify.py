@@ -1,17 +1,21 @@
 """Exact rewrites of a float network. Each layer less is one rounding and one pass less."""
 
+from typing import Any
+
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from toolchain.convert.graph import LAYOUT_KINDS, Graph, Operator, Probe
+from toolchain.convert.graph import AS_GOOD_AS_INFINITE, LAYOUT_KINDS, Graph, Operator, Probe
 from toolchain.convert.recurrent import as_loops
 
 _MAX_NAME = 120
+_NEVER_NEGATIVE = ("ABS", "EXP", "LOGISTIC", "RELU", "RELU6", "SOFTMAX", "SQRT", "SQUARE")
+_KEEP_THE_SIGN = (*LAYOUT_KINDS, "ADD", "MEAN", "MUL", "SUM")
 _FUSED = {"RELU": schema.ActivationFunctionType.RELU, "RELU6": schema.ActivationFunctionType.RELU6}
 
 
 def simplify(float_tflite: bytes) -> bytes:
-    graph = Graph(with_fixed_shapes(float_tflite))
+    graph = Graph(_with_fixed_shapes(float_tflite))
     as_loops(graph)
     for number, part in enumerate(graph.parts()):
         _in_basic_arithmetic(part)
@@ -23,7 +27,7 @@ def simplify(float_tflite: bytes) -> bytes:
     return graph.to_bytes()
 
 
-def with_fixed_shapes(tflite: bytes) -> bytes:
+def _with_fixed_shapes(tflite: bytes) -> bytes:
     """Work out once what does not depend on the sound: open shapes, and unpacked weights."""
     graph = Graph(tflite)
     known = {-1, *filter(graph.is_constant, range(len(graph.tensors)))}
@@ -41,50 +45,121 @@ def with_fixed_shapes(tflite: bytes) -> bytes:
         graph.tensors[tensor].shape, graph.tensors[tensor].shapeSignature = values.shape, None
         if tensor in known:
             graph.set_constant(tensor, np.ascontiguousarray(values))
-    needed = set(graph.outputs)
-    for operator in reversed(graph.operators):
-        if operator in folded or needed.isdisjoint(operator.outputs):
-            graph.replace(operator, [])
-        else:
-            needed.update(operator.inputs)
+    for operator in folded:
+        graph.replace(operator, [])
+    graph.index()
+    _drop_unread(graph)
     return graph.to_bytes()
 
 
 def _in_basic_arithmetic(graph: Graph) -> None:
-    """These operators have no integer form of their own, or a worse one."""
+    """Replace the operators that have no integer form of their own, or a worse one."""
     for operator in graph.operators:
-        if not graph.is_float(operator.output):
-            continue
-        first, *others = operator.inputs
-        if operator.kind in ("SQUARE", "NEG"):
-            factor = first if operator.kind == "SQUARE" else graph.add_constant("minus", [-1.0])
-            product = graph.new_operator(
-                "MUL", [first, factor], operator.outputs, schema.MulOptionsT()
-            )
-            graph.replace(operator, [product])
-        elif operator.kind == "DIV" and graph.is_float_constant(others[0]):
-            factor = graph.add_constant("reciprocal", 1 / graph.constant(others[0]))
-            options = schema.MulOptionsT()
-            options.fusedActivationFunction = operator.raw.builtinOptions.fusedActivationFunction
-            graph.replace(
-                operator, [graph.new_operator("MUL", [first, factor], operator.outputs, options)]
-            )
-        elif operator.kind == "BATCH_MATMUL" and _is_dense_layer(graph, operator):
-            weights, dense = graph.constant(others[0]), schema.FullyConnectedOptionsT()
-            weights = weights if operator.raw.builtinOptions.adjY else weights.T
-            inputs = [first, graph.add_constant("weights", weights), -1]
-            dense.keepNumDims = True
-            graph.replace(
-                operator, [graph.new_operator("FULLY_CONNECTED", inputs, operator.outputs, dense)]
-            )
-        elif operator.kind == "ADD_N":
-            name, shape = graph.name(operator.output), graph.shape(operator.output)
-            totals = [*(graph.add_tensor(name, shape) for _ in others[1:]), operator.output]
-            sums = [
-                graph.new_operator("ADD", [so_far, addend], [total], schema.AddOptionsT())
-                for so_far, addend, total in zip([first, *totals], others, totals, strict=False)
-            ]
-            graph.replace(operator, sums)
+        if graph.is_float(operator.output) and (others := _replacement(graph, operator)):
+            graph.replace(operator, others)
+    graph.index()
+    _drop_unread(graph)
+
+
+def _replacement(graph: Graph, operator: Operator) -> list[Any]:
+    match operator.kind:
+        case "SQUARE":
+            return [_product(graph, operator.source, operator.source, operator.output)]
+        case "NEG":
+            minus_one = graph.add_constant("minus", [-1.0])
+            return [_product(graph, operator.source, minus_one, operator.output)]
+        case "DIV":
+            return _times_reciprocal(graph, operator)
+        case "ADD_N":
+            return _sums_of_two(graph, operator)
+        case "BATCH_MATMUL" if _is_dense_layer(graph, operator):
+            return [_dense_layer(graph, operator)]
+        case "PADV2" if graph.is_float_constant(operator.inputs[2]):
+            return [_padding(graph, operator)]
+    return []
+
+
+def _product(graph: Graph, one: int, other: int, output: int) -> Any:
+    return graph.new_operator("MUL", [one, other], [output], schema.MulOptionsT())
+
+
+def _times_reciprocal(graph: Graph, division: Operator) -> list[Any]:
+    """Empty if the divisor may be negative, as the only integer reciprocal is that of a root."""
+    dividend, divisor = division.inputs
+    writer = graph.writer_of(divisor)
+    if graph.is_float_constant(divisor):
+        reciprocal, steps = graph.add_constant("reciprocal", 1 / graph.constant(divisor)), []
+    elif writer and writer.kind == "SQRT":  # a normalization
+        reciprocal = graph.add_tensor_like(divisor)
+        steps = [graph.new_operator("RSQRT", [writer.source], [reciprocal])]
+    elif _is_never_negative(graph, divisor):  # a weighted mean, or softsign
+        root, reciprocal = graph.add_tensor_like(divisor), graph.add_tensor_like(divisor)
+        steps = [
+            graph.new_operator("RSQRT", [divisor], [root]),
+            _product(graph, root, root, reciprocal),
+        ]
+    else:
+        return []
+    product = _product(graph, dividend, reciprocal, division.output)
+    activation = division.raw.builtinOptions.fusedActivationFunction
+    product.builtinOptions.fusedActivationFunction = activation
+    return [*steps, product]
+
+
+def _is_never_negative(graph: Graph, tensor: int) -> bool:
+    if graph.is_constant(tensor):
+        return not graph.is_float_constant(tensor) or bool((graph.constant(tensor) >= 0).all())
+    writer = graph.writer_of(tensor)
+    if writer is None:
+        return False
+    activation = getattr(writer.raw.builtinOptions, "fusedActivationFunction", None)
+    if writer.kind in _NEVER_NEGATIVE or activation in _FUSED.values():
+        return True
+    return writer.kind in _KEEP_THE_SIGN and all(
+        _is_never_negative(graph, each) for each in writer.inputs
+    )
+
+
+def _sums_of_two(graph: Graph, total: Operator) -> list[Any]:
+    so_far, *addends = total.inputs
+    outputs = [*(graph.add_tensor_like(total.output) for _ in addends[1:]), total.output]
+    sums = []
+    for addend, output in zip(addends, outputs, strict=True):
+        sums.append(graph.new_operator("ADD", [so_far, addend], [output], schema.AddOptionsT()))
+        so_far = output
+    return sums
+
+
+def _dense_layer(graph: Graph, product: Operator) -> Any:
+    weights = graph.constant(product.weights)
+    if not product.raw.builtinOptions.adjY:
+        weights = weights.T
+    options = schema.FullyConnectedOptionsT()
+    options.keepNumDims = True
+    inputs = [product.source, graph.add_constant("weights", weights), -1]
+    return graph.new_operator("FULLY_CONNECTED", inputs, product.outputs, options)
+
+
+def _padding(graph: Graph, padding: Operator) -> Any:
+    source, widths, value = padding.inputs
+    if graph.constant(value).item() < -AS_GOOD_AS_INFINITE:
+        # That is for max pooling, which finds the same maxima if the edge is mirrored.
+        options = schema.MirrorPadOptionsT()
+        options.mode = schema.MirrorPadMode.SYMMETRIC
+        return graph.new_operator("MIRROR_PAD", [source, widths], padding.outputs, options)
+    # The quantizer needs the value to have as many axes as what is padded.
+    shaped = graph.constant(value).reshape([1] * len(graph.shape(source)))
+    inputs = [source, widths, graph.add_constant("padding", shaped)]
+    return graph.new_operator("PADV2", inputs, padding.outputs)
+
+
+def _drop_unread(graph: Graph) -> None:
+    needed = set(graph.outputs)
+    for operator in reversed(graph.operators):
+        if needed.isdisjoint(operator.outputs):
+            graph.replace(operator, [])
+        else:
+            needed.update(operator.inputs)
     graph.index()
 
 

@@ -1,5 +1,6 @@
 """The spec that tells how a model hears: a TOML file, or an existing bundle."""
 
+import math
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,12 +42,10 @@ class ModelSpec(SpotterSpec):
     @classmethod
     def _with_margin(cls, fields: Any) -> Any:
         """Each window decides its middle `step_frames`."""
-        if not isinstance(fields, dict) or not isinstance(
-            window := fields.get("window_frames"), int
-        ):
+        if not isinstance(fields, dict):
             return fields
-        step = fields.get("step_frames")
-        if isinstance(step, int) and step > 0:
+        window, step = fields.get("window_frames"), fields.get("step_frames")
+        if isinstance(window, int) and isinstance(step, int) and step > 0:
             if "margin_frames" in fields or step > window:
                 raise ValueError("step_frames is at most window_frames, and replaces margin_frames")
             return fields | {"margin_frames": (window - step) // 2}
@@ -58,6 +57,11 @@ class ModelSpec(SpotterSpec):
         if sum(size > 1 for size in input_shape) == 1 and max(input_shape) > window_samples // 2:
             raise SomasoundError(
                 f"the network takes {max(input_shape)} samples; {FRONT_END_REMEDY}"
+            )
+        window_values = self.input_frames * self.spectrum.bands
+        if input_shape[0] > 1 and math.prod(input_shape[1:]) == window_values:
+            raise SomasoundError(
+                f"the network takes {input_shape[0]} windows at once; export it with a batch of 1"
             )
         fields = self.spotter.model_dump()
         answers = self.output_frames or self._answers_in(output_shape)

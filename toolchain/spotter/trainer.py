@@ -58,10 +58,10 @@ def train(
         _load_weights(model, options.trained)
     else:
         if converts_here and not base:  # A base's own bundle is the proof.
-            from toolchain.convert.gate import rehearse
+            from toolchain.convert.gate import check_convertible
 
             say("trying the conversion before training")
-            rehearse(model)
+            check_convertible(model)
         model.set_weights(_fitted(recipe, base, batches, steps, work_folder(out)).get_weights())
     if not converts_here:
         saved = _saved(model, options.keras_out or out.with_suffix(".keras"))

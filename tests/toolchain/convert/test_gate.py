@@ -6,7 +6,7 @@ from keras import layers
 from edge_runtime.errors import SomasoundError
 from edge_runtime.network import Network
 from toolchain.convert.from_keras import export_onnx, keras_to_float, load_keras
-from toolchain.convert.gate import FloatModel, RefusedError, convert, rehearse
+from toolchain.convert.gate import FloatModel, RefusedError, check_convertible, convert
 from toolchain.convert.graph import Graph
 from toolchain.convert.report import measure
 
@@ -67,13 +67,13 @@ def test_a_keras_model_survives_the_way_through_onnx(tmp_path):
 def test_an_operator_that_would_stay_in_float_is_named():
     with pytest.raises(SomasoundError, match="unsupported operator SIN"):
         features = keras.Input((4,))
-        rehearse(keras.Model(features, keras.ops.sin(features)))
+        check_convertible(keras.Model(features, keras.ops.sin(features)))
 
 
 def test_an_operator_that_litert_lacks_is_named():
     features = keras.Input((4,))
     with pytest.raises(SomasoundError, match="unsupported operator Asinh"):
-        rehearse(keras.Model(features, keras.ops.arcsinh(features)))
+        check_convertible(keras.Model(features, keras.ops.arcsinh(features)))
 
 
 @pytest.fixture

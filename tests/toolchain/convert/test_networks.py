@@ -12,7 +12,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.network import Network
 from tests.toolchain.convert.test_model_file import SPEC, labelled, onnx
 from tests.toolchain.evaluation.stand_ins import BURSTS, record_bursts
-from toolchain.convert.from_keras import keras_to_float
+from toolchain.convert.from_keras import keras_to_float, load_keras
 from toolchain.convert.from_tflite import IntegerModel, load_tflite
 from toolchain.convert.gate import FloatModel, convert
 from toolchain.convert.graph import Graph
@@ -67,6 +67,7 @@ MIDDLES = {
     "upsampling": chained(conv, lambda: layers.MaxPooling1D(2), lambda: layers.UpSampling1D(2)),
     "two heads": lambda x: layers.Add()([layers.Dense(1)(x), layers.Dense(1)(conv()(x))]),
     "three heads": lambda x: layers.Add()([layers.Dense(1)(conv()(x)) for _ in range(3)]),
+    "softsign": lambda x: conv(activation="softsign")(x),
     "layer norm": chained(conv, layers.LayerNormalization),
     "global maximum": lambda x: x - layers.GlobalMaxPooling1D(keepdims=True)(x) / 3,
     "gru": chained(conv, lambda: layers.Bidirectional(layers.GRU(4, return_sequences=True))),
@@ -80,11 +81,54 @@ def test_ordinary_layers_convert(name):
     check_converts(FloatModel(*keras_to_float(network(MIDDLES[name]))))
 
 
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_settings_that_only_training_needs_are_no_obstacle(tmp_path, name):
+    middle = chained(
+        lambda: conv(dtype="mixed_float16"),
+        lambda: layers.GRU(4, return_sequences=True, dropout=0.2, recurrent_dropout=0.2),
+    )
+    model = network(middle)
+    keras.Model(model.input, {"events": model.output}).save(tmp_path / name)
+    loaded = FloatModel(*keras_to_float(load_keras(tmp_path / name)))
+    np.testing.assert_allclose(loaded.network(INPUTS[0]), model(INPUTS[:1]), atol=0.002)
+
+
 def test_a_loop_counts_with_all_its_steps():
     model = network(lambda x: layers.SimpleRNN(4, return_sequences=True)(x))
     report = check_converts(FloatModel(*keras_to_float(model)))
     assert report["macs"] == 24 * (6 * 4 + 4 * 4 + 4)
     assert "WHILE" in [layer["operator"] for layer in report["layers"]]
+
+
+def from_onnx(folder, nodes, constants, output_shape):
+    """The nodes lead from x to y."""
+    from toolchain.convert.from_onnx import onnx_to_float
+
+    make = onnx.helper
+    ends = [
+        [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
+        for name, shape in (("x", [1, 24, 6]), ("y", output_shape))
+    ]
+    weights = [onnx.numpy_helper.from_array(values, name) for name, values in constants.items()]
+    graph = make.make_graph(nodes, "network", *ends, weights)
+    model = make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, folder / "m.onnx")
+    return FloatModel(*onnx_to_float(folder / "m.onnx", 24))
+
+
+def test_pytorchs_ordinary_1d_layers_convert(tmp_path):
+    node = onnx.helper.make_node
+    constants = {
+        "slopes": np.linspace(0.1, 0.4, 24, dtype="f4")[:, None],
+        "gains": np.ones(6, "f4"),
+    }
+    nodes = [
+        node("PRelu", ["x", "slopes"], ["a"]),
+        node("LayerNormalization", ["a", "gains"], ["b"]),
+        node("MaxPool", ["b"], ["c"], kernel_shape=[3], strides=[2], pads=[1, 1]),
+        node("AveragePool", ["c"], ["y"], kernel_shape=[3], pads=[1, 1], count_include_pad=1),
+    ]
+    check_converts(from_onnx(tmp_path, nodes, constants, [1, 24, 3]))
 
 
 @pytest.mark.parametrize(
@@ -98,8 +142,6 @@ def test_a_loop_counts_with_all_its_steps():
     ],
 )
 def test_recurrent_layers_convert_from_onnx(tmp_path, kind, gates, options):
-    from toolchain.convert.from_onnx import onnx_to_float
-
     make, random, ways = onnx.helper, np.random.default_rng(0), 2 if options else 1
     shapes = {"W": (ways, 4 * gates, 6), "R": (ways, 4 * gates, 4), "B": (ways, 8 * gates)}
     constants = {name: random.normal(0, 0.4, shape).astype("f4") for name, shape in shapes.items()}
@@ -113,15 +155,7 @@ def test_recurrent_layers_convert_from_onnx(tmp_path, kind, gates, options):
         make.make_node("MatMul", ["d", "mix"], ["e"]),
         make.make_node("Sigmoid", ["e"], ["y"]),
     ]
-    ends = [
-        [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 24, width])]
-        for name, width in (("x", 6), ("y", 1))
-    ]
-    weights = [onnx.numpy_helper.from_array(values, name) for name, values in constants.items()]
-    graph = make.make_graph(nodes, "crnn", *ends, weights)
-    model = make.make_model(graph, opset_imports=[make.make_opsetid("", 17)], ir_version=8)
-    onnx.save(model, tmp_path / "m.onnx")
-    report = check_converts(FloatModel(*onnx_to_float(tmp_path / "m.onnx", 24)))
+    report = check_converts(from_onnx(tmp_path, nodes, constants, [1, 24, 1]))
     assert len(report["layers"]) < 24  # It is a loop, and is not written out step by step.
 
 
@@ -235,10 +269,11 @@ def test_the_output_shape_tells_how_often_a_network_answers(tmp_path, shape, key
     ("middle", "shape", "cause"),
     [
         (
-            lambda x: conv(activation="softsign", name="mine")(x),
+            lambda x: conv(activation="log_softmax", name="mine")(x),
             (200, 2),
             r"'mine' \(Conv1D\).*ReLU",
         ),
+        (lambda x: x / (x - 1), (200, 2), "unsupported operator DIV"),
         (lambda x: layers.Flatten()(x), (16000, 1), "16000 samples; save the model from its log"),
         (
             lambda x: layers.Conv3D(1, 1, name="cube")(layers.Reshape((200, 1, 1, 2))(x)),
@@ -250,6 +285,19 @@ def test_the_output_shape_tells_how_often_a_network_answers(tmp_path, shape, key
 def test_what_cannot_convert_is_refused_by_name_with_a_remedy(job, middle, shape, cause):
     with pytest.raises(SomasoundError, match=cause):
         job(network(middle, shape))
+
+
+def test_a_layer_that_remembers_the_last_window_is_refused(job):
+    features = keras.Input((200, 2), batch_size=1)
+    model = keras.Model(features, layers.GRU(1, stateful=True, name="mine")(features))
+    with pytest.raises(SomasoundError, match=r"'mine' keeps its state .* stateful=False"):
+        job(model)
+
+
+def test_a_fixed_batch_is_named(tmp_path):
+    (tmp_path / "s.toml").write_text(SPEC)
+    with pytest.raises(SomasoundError, match="4 windows at once; export it with a batch of 1"):
+        read_spec(tmp_path / "s.toml").fitted_to((4, 2, 200), (4, 1, 200))
 
 
 @pytest.mark.parametrize("content", [b"", b"\x10\0\0\0TFL3", b"\xff\xff\0\0TFL3" + bytes(99)])

@@ -14,7 +14,7 @@ from edge_runtime.i2s import Floats
 from edge_runtime.network import Runner
 from edge_runtime.progress import say
 from edge_runtime.signal.features import scale
-from toolchain.convert.gate import Conversion, convert, rehearse, spread
+from toolchain.convert.gate import Conversion, check_convertible, convert, spread
 from toolchain.spotter.fit import cosine_adamw, fit
 from toolchain.tasks.heart import network
 from toolchain.tasks.heart.examples import Examples, drawing_odds
@@ -32,7 +32,7 @@ def int8_marker(
 ) -> Conversion:
     keras.utils.set_random_seed(seed)
     model = network.marker()
-    rehearse(network.for_the_belt(model))
+    check_convertible(network.for_the_belt(model))
     marked = takes
     for number, share in enumerate(_ROUNDS):
         if number:
