@@ -3,8 +3,9 @@
 No stated length is trusted. Where time stamps skip, silence fills in, so later times stay true.
 """
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,9 @@ from edge_runtime.sources.pcm import silence, to_floats
 
 # A playlist under a recording's name must not lead FFmpeg to other files or to the network.
 _ALLOWED = {
-    "protocol_whitelist": "file",
+    "protocol_whitelist": "file,subfile",
     "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,loas,matroska,"
-    "mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv",
+    "mov,mp3,mpeg,mpegts,nistsphere,ogg,tta,voc,w64,wav,wv",
 }
 _TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8.
@@ -37,8 +38,14 @@ class FfmpegDecoder:
     frames = None
     holds_integers = False
 
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
-        self._path, self._options = path, {**_ALLOWED, **options}
+    def __init__(self, path: Path, options: Mapping[str, str], starts: Sequence[int] = ()) -> None:
+        """`starts` are the bytes at which the streams of a chain begin."""
+        self._options = {**_ALLOWED, **options}
+        # Each gets a decoder of its own, as FFmpeg would keep the first one's code books.
+        self._parts = [
+            f"subfile,,start,{start},end,{end},,:file:{path}"
+            for start, end in pairwise([*starts, path.stat().st_size])
+        ] or [f"file:{path}"]
         # The first frame tells, as HE-AAC's header gives half its rate.
         with closing(self._timed_frames(0)) as frames:
             _, first = next(frames, (0, None))
@@ -65,27 +72,28 @@ class FfmpegDecoder:
 
     def _timed_frames(self, from_s: float) -> Generator[tuple[float, av.AudioFrame]]:
         """Each frame with its time in the recording. Those before `from_s` may be left out."""
-        with self._opened() as container:
-            stream, timeline = _only_sound(container), _Timeline(container)
-            for packet in container.demux(stream):
-                if timeline.passes_over(packet, from_s):
-                    continue
-                try:
-                    frames = stream.decode(packet)
-                except av.InvalidDataError:
-                    timeline.lose(packet)
-                    continue
-                for frame in frames:
-                    yield timeline.place(frame), frame
-            timeline.check_end(stream)
+        part_start_s = 0.0
+        for part in self._parts:
+            with self._opened(part) as container:
+                stream, timeline = _only_sound(container), _Timeline(container)
+                for packet in container.demux(stream):
+                    if timeline.passes_over(packet, from_s):
+                        continue
+                    try:
+                        frames = stream.decode(packet)
+                    except av.InvalidDataError:
+                        timeline.lose(packet)
+                        continue
+                    for frame in frames:
+                        yield part_start_s + timeline.place(frame), frame
+                timeline.check_end(stream)
+            part_start_s += timeline.end_s
 
     @contextmanager
-    def _opened(self) -> Iterator[InputContainer]:
+    def _opened(self, address: str) -> Iterator[InputContainer]:
         container = None
         try:
-            with av.open(
-                f"file:{self._path}", container_options=self._options, **_LENIENT_TAGS
-            ) as container:
+            with av.open(address, container_options=self._options, **_LENIENT_TAGS) as container:
                 yield container
         except av.FFmpegError as error:
             if container is not None:
@@ -107,12 +115,12 @@ class _Timeline:
         self._origin_s: float | None = None
         if container.streams.video:
             self._origin_s = (container.start_time or 0) / av.time_base
-        self._end_s = 0.0
+        self.end_s = 0.0
         self._skipped = self._damaged = False  # since the last frame
 
     def passes_over(self, packet: av.Packet, from_s: float) -> bool:
         """These formats stamp packets to the sample, so early ones need no decoding."""
-        if self._format not in ("mov", "mp3", "aac") or packet.pts is None or not self._end_s:
+        if self._format not in ("mov", "mp3", "aac") or packet.pts is None or not self.end_s:
             return False
         assert self._origin_s is not None and packet.time_base is not None
         is_early = packet.pts * packet.time_base - self._origin_s < from_s
@@ -121,31 +129,31 @@ class _Timeline:
 
     def lose(self, packet: av.Packet) -> None:
         """Junk before or after the sound moves no time, and nor does a tag."""
-        if self._end_s and not self._skipped and not any(tag in bytes(packet) for tag in _TAGS):
+        if self.end_s and not self._skipped and not any(tag in bytes(packet) for tag in _TAGS):
             self._damaged = True
 
     def place(self, frame: av.AudioFrame) -> float:
         if self._origin_s is None:
             self._origin_s = frame.time or 0.0
-        gap_s = 0.0 if frame.time is None else frame.time - self._origin_s - self._end_s
+        gap_s = 0.0 if frame.time is None else frame.time - self._origin_s - self.end_s
         # In a bare stream such as MP3, time is only counted, so nothing tells how much was lost.
         if gap_s > _MAX_GAP_S or (self._damaged and self._format not in ("mov", "matroska")):
-            raise SomasoundError(f"corrupt: sound is missing at {self._end_s:.1f} s")
+            raise SomasoundError(f"corrupt: sound is missing at {self.end_s:.1f} s")
         if gap_s > (0 if self._skipped or self._damaged else _JITTER_S):
-            self._end_s += gap_s
-        elif gap_s < -_JITTER_S:  # The next stream of a chain counts from its own start.
+            self.end_s += gap_s
+        elif gap_s < -_JITTER_S:  # A part that was joined on counts from its own start.
             self._origin_s += gap_s
         self._skipped = self._damaged = False
-        start_s = self._end_s
-        self._end_s += frame.samples / frame.sample_rate
+        start_s = self.end_s
+        self.end_s += frame.samples / frame.sample_rate
         return start_s
 
     def check_end(self, stream: AudioStream) -> None:
         """An MP4's index lists every packet, so it shows when the last ones are gone."""
         if self._format != "mov" or self._skipped or not (stream.duration and stream.time_base):
             return
-        if stream.duration * stream.time_base > self._end_s + 1:
-            raise SomasoundError(f"corrupt: the file is cut short at {self._end_s:.1f} s")
+        if stream.duration * stream.time_base > self.end_s + 1:
+            raise SomasoundError(f"corrupt: the file is cut short at {self.end_s:.1f} s")
 
 
 def _only_sound(container: InputContainer) -> AudioStream:

@@ -6,8 +6,9 @@ the sample. All else goes to FFmpeg, which reads to the end whatever a header sa
 
 import io
 import os
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -19,14 +20,17 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.sources.audiomoth import with_quiet_stretches
 from edge_runtime.sources.pcm import SAMPLE_BYTES, Encoding, PcmDecoder
-from edge_runtime.sources.wav import Contents, find_samples
+from edge_runtime.sources.wav import Contents, Extent, find_samples
 
 _UNKNOWN_FRAMES = 2**63 - 1
 _OGG_FIRST_PAGE = b"OggS\x00\x02"
+_OGG_PAGE_HEADER_BYTES = 27  # The last counts the lengths that follow it.
+_WMA_HEADER = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
 _MP4_BOX = struct.Struct(">I4sQ")  # size, name, and the true size if the first is 1
 _SEARCHED_BYTES = 2**20  # at a time
 _WAV_FORMAT = struct.Struct("<HHI4xHH")  # tag, channels, rate, bytes in a frame, bits in a sample
-_WAV_PCM_TAG = 1
+_WAV_EXTENSION = struct.Struct("<18xH4xH")  # bits in use, and the true tag
+_WAV_PCM_TAG, _WAV_EXTENSIBLE_TAG = 1, 0xFFFE
 _WAV_MPEG_TAGS = (b"\x50\x00", b"\x55\x00")
 _MAX_HEADER_BYTES = 2**24
 _PROBED_PLACES, _PROBED_FRAMES = 16, 1024
@@ -58,13 +62,15 @@ def open_decoder(path: Path, file: BinaryIO) -> Decoder:
     if contents := find_samples(file):
         return _for_wav(path, file, contents)
     file.seek(0)
-    if file.read(8).endswith(b"ftyp") and _count_mp4_headers(file) > 1:
-        raise SomasoundError(
-            "several MP4 files were joined in it, and only the first would play; replay each alone"
-        )
-    file.seek(0)
-    start = file.read(4)
-    if start == b"fLaC" or (start == b"OggS" and not _has_more_ogg_streams(file)):
+    start = file.read(len(_WMA_HEADER))
+    if start[4:8] == b"ftyp" and _count_mp4_headers(file) > 1:
+        raise SomasoundError("several MP4 files were joined in it; replay each alone")
+    if start == _WMA_HEADER and len(_offsets_of(_WMA_HEADER, file)) > 1:
+        raise SomasoundError("several WMA files were joined in it; replay each alone")
+    ogg_streams = _offsets_of(_OGG_FIRST_PAGE, file) if start.startswith(b"OggS") else []
+    if len(ogg_streams) > 1:  # libsndfile would stop at the end of the first.
+        return _ffmpeg(path, starts=_chain_starts(file, ogg_streams))
+    if start.startswith((b"fLaC", b"OggS")):
         with suppress(SomasoundError):  # It knows no Speex, nor FLAC in Ogg.
             return SndfileDecoder(path)
     return _ffmpeg(path)
@@ -171,34 +177,42 @@ def _for_padded_samples(path: Path, file: BinaryIO, contents: Contents) -> PcmDe
     if len(contents.format_chunk) < _WAV_FORMAT.size:
         return None
     tag, channels, rate_hz, frame_bytes, bits = _WAV_FORMAT.unpack_from(contents.format_chunk)
+    is_extensible = tag == _WAV_EXTENSIBLE_TAG and len(contents.format_chunk) >= _WAV_EXTENSION.size
+    if is_extensible:
+        bits, tag = _WAV_EXTENSION.unpack_from(contents.format_chunk)
     width = frame_bytes // max(1, channels)
     if tag != _WAV_PCM_TAG or (bits, width) not in ((18, 3), (20, 3), (20, 4), (24, 4)):
         return None
-    offset, length_bytes = contents.extents[0]
-    assert offset is not None
-    probed = b""
-    for frame in np.linspace(
-        0, length_bytes // frame_bytes, _PROBED_PLACES, endpoint=False, dtype=int
-    ):
-        start = int(frame) * frame_bytes
-        file.seek(offset + start)
-        probed += file.read(
-            min(_PROBED_FRAMES, (length_bytes - start) // frame_bytes) * frame_bytes
-        )
-    samples = np.frombuffer(probed, np.uint8, len(probed) // width * width).reshape(-1, width)
+    values = _probed_values(file, contents.extents[0], frame_bytes, width)
     spare_bits = 8 * width - bits
-    values = samples @ (1 << 8 * np.arange(width))
     top, bottom = values >> bits, values % (1 << spare_bits)
-    at_top = values.any() and not bottom.any()
-    if not at_top and not np.isin(top, (0, (1 << spare_bits) - 1)).all():
-        if width == 3:  # All its bits are in use after all.
-            return None
+    fits_the_top = not bottom.any()
+    fits_the_bottom = np.isin(top, (0, (1 << spare_bits) - 1)).all()  # zeros, or its sign
+    if fits_the_top and (values.any() or is_extensible):
+        unused_top_bits = 0
+    elif fits_the_bottom:
+        unused_top_bits = spare_bits
+    elif width == 3 or is_extensible:  # All its bits are in use after all.
+        return None
+    else:
         raise SomasoundError(
             f"its header says {bits} bits in {width} bytes, which its samples are not;"
             " export it again"
         )
-    encoding = Encoding(f"PCM_{8 * width}", unused_top_bits=0 if at_top else spare_bits)
+    encoding = Encoding(f"PCM_{8 * width}", unused_top_bits=unused_top_bits)
     return PcmDecoder(path, rate_hz, channels, encoding, contents.extents)
+
+
+def _probed_values(file: BinaryIO, samples: Extent, frame_bytes: int, width: int) -> np.ndarray:
+    """Samples from all over the file, as unsigned numbers."""
+    assert samples.offset is not None
+    frames, content = samples.length_bytes // frame_bytes, b""
+    for place in range(_PROBED_PLACES):
+        first = frames * place // _PROBED_PLACES
+        file.seek(samples.offset + first * frame_bytes)
+        content += file.read(min(_PROBED_FRAMES, frames - first) * frame_bytes)
+    sample_bytes = np.frombuffer(content, np.uint8, len(content) // width * width)
+    return sample_bytes.reshape(-1, width) @ (1 << 8 * np.arange(width))
 
 
 def _count_mp4_headers(file: BinaryIO) -> int:
@@ -207,7 +221,7 @@ def _count_mp4_headers(file: BinaryIO) -> int:
         file.seek(start)
         size, name, long_size = _MP4_BOX.unpack(file.read(_MP4_BOX.size))
         size = long_size if size == 1 else size
-        if size < 8 or name == b"moof":  # Fragments are read one after the other, to the end.
+        if size < 8:
             break
         if name == b"ftyp":
             count += 1
@@ -215,21 +229,32 @@ def _count_mp4_headers(file: BinaryIO) -> int:
     return count
 
 
-def _has_more_ogg_streams(file: BinaryIO) -> bool:
-    """libsndfile stops at the end of the first."""
-    tail = b""
-    while content := file.read(_SEARCHED_BYTES):
-        if _OGG_FIRST_PAGE in tail + content:
-            return True
-        tail = content[-len(_OGG_FIRST_PAGE) :]
-    return False
+def _offsets_of(signature: bytes, file: BinaryIO) -> list[int]:
+    offsets: list[int] = []
+    for start in range(0, file.seek(0, os.SEEK_END), _SEARCHED_BYTES):
+        file.seek(start)
+        content = file.read(_SEARCHED_BYTES + len(signature) - 1)
+        offsets += [start + match.start() for match in re.finditer(re.escape(signature), content)]
+    return offsets
 
 
-def _ffmpeg(path: Path, **options: str) -> Decoder:
+def _chain_starts(ogg: BinaryIO, first_pages: list[int]) -> list[int]:
+    """First pages that follow each other directly are streams that play together, as in a video."""
+    starts, previous_end = [], None
+    for offset in first_pages:
+        if offset != previous_end:
+            starts.append(offset)
+        ogg.seek(offset)
+        lengths = ogg.read(ogg.read(_OGG_PAGE_HEADER_BYTES)[-1])
+        previous_end = ogg.tell() + sum(lengths)
+    return starts
+
+
+def _ffmpeg(path: Path, starts: Sequence[int] = (), **options: str) -> Decoder:
     try:
         from edge_runtime.sources.compressed import FfmpegDecoder  # slow to import
     except ModuleNotFoundError as error:  # A belt does not carry it.
         raise SomasoundError(
             "corrupt, or not WAV, AIFF, FLAC or Ogg; for other formats, run: pip install av"
         ) from error
-    return FfmpegDecoder(path, options)
+    return FfmpegDecoder(path, options, starts)

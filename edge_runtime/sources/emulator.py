@@ -79,11 +79,13 @@ class EmulatedSource:
         if self._emulation.roll_off:
             blocks = _rolled_off(blocks)
         as_captured = self._recording.holds_i2s_words
-        steps_per_unit = _FULL_SCALE * (1 if as_captured else i2s.HEADROOM)
+        steps_per_unit = _FULL_SCALE if as_captured else _FULL_SCALE * i2s.HEADROOM
         if self._emulation.self_noise:
             rms = _SELF_NOISE_RMS * _FULL_SCALE / steps_per_unit
             blocks = _with_noise(blocks, rms, np.random.default_rng(self._emulation.seed))
-        offsets = np.round(np.array(_DC_OFFSETS[: self.channels]) * _FULL_SCALE * (not as_captured))
+        offsets = np.zeros(self.channels)
+        if not as_captured:
+            offsets = np.round(np.array(_DC_OFFSETS[: self.channels]) * _FULL_SCALE)
         # Near this value a float's last bit is one step of the microphone. Adding it rounds the
         # sample and leaves it in the low bits, which saves three passes over the sound.
         zero = _ROUNDING_STEPS / steps_per_unit

@@ -15,9 +15,10 @@ AUDIO_SUFFIXES = {
     *(".mp3", ".mp2", ".m4a", ".m4b", ".qta", ".aac", ".ac3", ".wma", ".mka", ".weba", ".spx"),
     *(".amr", ".awb", ".3gp", ".3ga", ".3gpp", ".3g2", ".gsm", ".dss"),
     *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".wmv", ".ogv", ".mpg", ".mts", ".flv"),
+    *(".mpeg", ".mpga", ".m2ts", ".ts", ".asf", ".m4r", ".eac3", ".tta", ".voc"),
 }
 # Formats of field recorders, dictaphones, stethoscopes and editors that only their makers read.
-_UNREAD_SUFFIXES = {".wac", ".w4v", ".sud", ".ds2", ".dvf", ".msv", ".zsa", ".aup3"}
+_UNREAD_SUFFIXES = {".wac", ".w4v", ".sud", ".ds2", ".dvf", ".msv", ".zsa", ".aup3", ".vox", ".act"}
 
 
 def find_recordings(paths: Iterable[str | Path]) -> list[str]:
@@ -29,26 +30,34 @@ def find_recordings(paths: Iterable[str | Path]) -> list[str]:
 
 
 def _recordings_below(folder: str) -> list[str]:
-    files = [(file, Path(file)) for file in sorted(_files_below(folder))]
-    # An original with a converted copy beside it is the same recording.
-    converted = {path.with_suffix("") for _, path in files if _is(path, _PLAIN_SUFFIXES)}
-    files = [
-        (file, path)
-        for file, path in files
-        if _is(path, _PLAIN_SUFFIXES) or path.with_suffix("") not in converted
-    ]
-    if unread := [file for file, path in files if _is(path, _UNREAD_SUFFIXES)]:
-        say(
-            f"warning: left out {len(unread)} sound file(s) such as {unread[0]};"
-            " convert them to WAV or FLAC"
-        )
-    if recordings := [file for file, path in files if _is(path, AUDIO_SUFFIXES)]:
-        return recordings
-    raise SomasoundError(f"{folder}: no sound files, such as WAV, FLAC or MP3, in this folder")
+    files = sorted(_files_below(folder))
+    converted = {Path(file).with_suffix("") for file in files if _ends_in(file, _PLAIN_SUFFIXES)}
+    recordings, originals, unread = [], [], []
+    for file in files:
+        if _ends_in(file, _PLAIN_SUFFIXES):
+            recordings.append(file)
+        elif not _ends_in(file, AUDIO_SUFFIXES | _UNREAD_SUFFIXES):
+            continue
+        elif Path(file).with_suffix("") in converted:
+            originals.append(file)
+        elif _ends_in(file, _UNREAD_SUFFIXES):
+            unread.append(file)
+        else:
+            recordings.append(file)
+    _warn_of(originals, "each has a WAV, FLAC or Ogg copy; rename any that is another recording")
+    _warn_of(unread, "convert them to WAV or FLAC")
+    if not recordings:
+        raise SomasoundError(f"{folder}: no sound files, such as WAV, FLAC or MP3, in this folder")
+    return recordings
 
 
-def _is(path: Path, suffixes: set[str]) -> bool:
-    return path.suffix.lower() in suffixes
+def _ends_in(file: str, suffixes: set[str]) -> bool:
+    return Path(file).suffix.lower() in suffixes
+
+
+def _warn_of(left_out: list[str], advice: str) -> None:
+    if left_out:
+        say(f"warning: left out {len(left_out)} sound file(s) such as {left_out[0]}; {advice}")
 
 
 def _files_below(top: str) -> Iterator[str]:

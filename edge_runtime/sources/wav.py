@@ -98,13 +98,25 @@ def _part(file: BinaryIO, start: int, file_bytes: int) -> tuple[Contents | None,
             # Writers disagree on whether an odd chunk is padded.
             for after in (end, end + (start - end) % dialect.alignment):
                 if body <= end <= file_bytes and _is_trailer(file, dialect, after, file_bytes):
-                    trailer = _chunks(file, dialect, after, file_bytes)
-                    others = (chunk.start for chunk in trailer if chunk.name in _DIALECTS)
-                    stated = Contents(format_chunk, [Extent(body, end - body)], understated=False)
-                    return stated, next(others, None)
+                    extents, next_start = _more_samples(file, dialect, after, file_bytes)
+                    stated = Extent(body, end - body)
+                    return Contents(format_chunk, [stated, *extents], bool(extents)), next_start
             to_the_end = Extent(body, file_bytes - body)
             return Contents(format_chunk, [to_the_end], understated=end < file_bytes), None
     return None, None
+
+
+def _more_samples(
+    file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int
+) -> tuple[list[Extent], int | None]:
+    """The samples that a recorder added in further chunks, and where a joined file starts."""
+    extents = []
+    for name, chunk_start, body, size in _chunks(file, dialect, start, file_bytes):
+        if name in _DIALECTS:
+            return extents, chunk_start
+        if name == b"data":
+            extents.append(Extent(body, min(size, file_bytes - body)))
+    return extents, None
 
 
 def _chunks(file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int) -> Iterator[_Chunk]:

@@ -116,6 +116,29 @@ def test_files_joined_end_to_end_play_one_after_the_other(tmp_path, name, codec)
     assert clicks_in(path) == pytest.approx(JOINED_S, abs=0.07)
 
 
+def test_each_stream_of_an_ogg_chain_is_decoded_with_its_own_settings(tmp_path):
+    for name, level in (("a.ogg", 0.6), ("b.ogg", 0.1)):
+        soundfile.write(tmp_path / name, clicks(), RATE_HZ, compression_level=level)
+    path = tmp_path / "a, then b.ogg"
+    path.write_bytes((tmp_path / "a.ogg").read_bytes() + (tmp_path / "b.ogg").read_bytes())
+    assert clicks_in(path) == pytest.approx(JOINED_S, abs=0.01)
+    assert clicks_in(path, start_s=8) == pytest.approx(JOINED_S[4:], abs=0.01)
+
+
+def test_samples_that_go_on_in_a_second_chunk_are_played(tmp_path):
+    samples = (clicks() * 2**15).astype("<i2").tobytes()
+    whole = wav(samples, bits=16, frame_bytes=2)
+    (tmp_path / "a.wav").write_bytes(whole + whole[whole.index(b"data") :])
+    assert clicks_in(tmp_path / "a.wav") == pytest.approx(JOINED_S, abs=0.001)
+
+
+def test_fragmented_mp4_files_that_were_joined_are_refused(tmp_path):
+    path = encode(tmp_path / "a.mp4", "aac", movflags="frag_keyframe+empty_moov")
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(SomasoundError, match="several MP4 files"):
+        clicks_in(path)
+
+
 @pytest.mark.parametrize(
     ("name", "codec", "rate_hz", "cause"),
     [
@@ -168,6 +191,17 @@ def test_24_bits_in_four_bytes_are_found_at_either_end(tmp_path, placing):
     (tmp_path / "a.wav").write_bytes(wav(words.tobytes(), bits=24, frame_bytes=4))
     found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
     np.testing.assert_allclose(found[:, 0], sound, atol=1e-6)
+
+
+@pytest.mark.parametrize("shift", [0, 8])
+def test_an_extensible_header_may_also_have_its_24_bits_at_either_end(tmp_path, shift):
+    path = tmp_path / "a.wav"
+    words = (clicks() * 2**23).astype("<i4") << shift
+    soundfile.write(path, words, RATE_HZ, "PCM_32", format="WAVEX")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<H", content, content.index(b"fmt ") + 26, 24)  # the bits in use
+    path.write_bytes(content)
+    assert clicks_in(path) == pytest.approx(CLICKS_S, abs=0.001)
 
 
 def test_a_raw_dump_may_be_s24_le(tmp_path):

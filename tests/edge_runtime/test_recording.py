@@ -161,7 +161,8 @@ def test_an_original_beside_its_converted_copy_is_passed_over(tmp_path, capsys):
     for name in ("a.aif", "b.AIFF", "b.wav", "c.m4a", "c.flac"):
         (tmp_path / name).touch()
     wanted = [f"{tmp_path}/{name}" for name in ("a.aif", "b.wav", "c.flac")]
-    assert find_recordings([tmp_path]) == wanted and not capsys.readouterr().err
+    assert find_recordings([tmp_path]) == wanted
+    assert "left out 2 sound file(s)" in capsys.readouterr().err
 
 
 def test_folders_expand_to_sound_files_under_the_path_as_given(tmp_path, monkeypatch):
