@@ -24,7 +24,13 @@ class _Signs(BaseModel):
     update: Update = Update(state="none")
 
 
-def faults_of(health: Mapping[str, Any]) -> list[str]:
+def corrupt_logs_in(health: Mapping[str, Any]) -> int:
+    count = health.get("corrupt_logs")
+    return count if isinstance(count, int) else 0
+
+
+def faults_of(health: Mapping[str, Any], known_corrupt_logs: int = 0) -> list[str]:
+    """A belt keeps its corrupt logs, so they are a fault only while someone may not know yet."""
     try:
         signs = _Signs.model_validate(health)
     except ValidationError:
@@ -37,7 +43,7 @@ def faults_of(health: Mapping[str, Any]) -> list[str]:
         faults.append(signs.panel_problem)
     if signs.free_bytes < _LOW_SPACE_BYTES:
         faults.append(f"only {signs.free_bytes // 10**6} MB free")
-    if signs.corrupt_logs:
+    if signs.corrupt_logs > known_corrupt_logs:
         faults.append(f"corrupt logs set aside: {signs.corrupt_logs}")
     if signs.saving_audio:
         faults.append("saving audio")

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from base_station.fleet.health import faults_of
+from base_station.fleet.health import corrupt_logs_in, faults_of
 from base_station.fleet.station_clock import is_synchronised
 from base_station.store.losses import BELT_DAMAGE, Loss, describe_losses
 from base_station.store.runs import dates_of
@@ -32,6 +32,7 @@ class SyncResult:
     wire_bytes: int = 0
     lost: tuple[str, str, int, int] | None = None  # belt, log id, first and last number pruned
     damaged_records: int = 0  # newly found to be lost on the belt
+    corrupt_logs_before: int = 0  # that the belt had set aside at its last sync
     clock_in_doubt: bool = False
     forgotten: list[str] = field(default_factory=list)
     health: dict[str, Any] = field(default_factory=dict)
@@ -51,7 +52,7 @@ class SyncResult:
                 "this computer's clock disagrees with earlier syncs; set it from the network and"
                 " sync again, or the time in doubt stays undated"
             )
-        return lines + faults_of(self.health)
+        return lines + faults_of(self.health, self.corrupt_logs_before)
 
     def describe(self) -> str:
         summary = f"{self.name}: {self.records:,} new records in {self.wire_bytes / 1000:,.1f} kB"
@@ -66,6 +67,8 @@ def sync(
 ) -> Talk[SyncResult]:
     """`show` is told the share that is done. `so_far` adds up attempts that the link broke off."""
     result = SyncResult(peer.belt_id, peer.name)
+    if before := store.belt(peer.belt_id):
+        result.corrupt_logs_before = corrupt_logs_in(before.status["health"])
     if so_far is not None:
         result = so_far.setdefault(peer.belt_id, result)
     anchor = yield from _anchor_clock(peer, store)

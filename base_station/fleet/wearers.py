@@ -16,9 +16,8 @@ def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Talk[str]:
         raise SomasoundError(f"{wearer} was deleted and cannot be used again; choose another")
     now = yield from peer.ask(messages.Assign(wearer=wearer), messages.Wearer)
     status = yield from peer.ask(messages.GetStatus(), messages.Status)
-    for belt in store.belts():
-        if belt.belt == peer.belt_id:  # so that `fleet` and `forget` know before the next sync
-            store.note_sync(belt._replace(status=status.model_dump(include=set(belt.status))))
+    if belt := store.belt(peer.belt_id):  # so that `fleet` and `forget` know before the next sync
+        store.note_sync(belt._replace(status=status.model_dump(include=set(belt.status))))
     return f"{peer.name} now records for {now.wearer}."
 
 

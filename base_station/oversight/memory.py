@@ -1,7 +1,7 @@
 """What oversight remembers between two looks, in the folder of a station or a clinic."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,11 +11,16 @@ from edge_runtime.files import replacing
 _NAME = "oversight.json"
 
 
+class Damage(NamedTuple):
+    lost_records: int = 0
+    corrupt_logs: int = 0
+
+
 class Memory(BaseModel):
     version: Literal[1] = 1
     notify_urls: list[str] = []
     notified: list[str] = []  # the alerts that still last, of those that were sent
-    seen_damage: dict[str, list[int]] = {}  # by belt
+    seen_damage: dict[str, Damage] = {}  # by belt
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -41,6 +41,7 @@ def accept_damage(folder: Path, belts: Sequence[BeltOverview]) -> None:
     memory.seen_damage |= {belt.expected.id: belt.damage for belt in belts}
     memory.write(folder)
     for belt in belts:
+        belt.seen_damage = belt.damage
         belt.alerts = [alert for alert in belt.alerts if alert.kind != "damage"]
 
 

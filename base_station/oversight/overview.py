@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from base_station import CLINIC_KEY
-from base_station.fleet.health import faults_of
-from base_station.oversight.memory import Memory
+from base_station.fleet.health import corrupt_logs_in, faults_of
+from base_station.oversight.memory import Damage, Memory
 from base_station.oversight.roster import Expected, expected_belts
 from base_station.oversight.wear import (
     MicrophoneUse,
@@ -48,7 +49,8 @@ class BeltOverview:
     last_sync: datetime | None = None
     backlog: int | None = None
     health: dict[str, Any] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
+    deleted_wearers_held: list[str] = field(default_factory=list)
+    seen_damage: Damage = field(default_factory=Damage)
     losses: list[Loss] = field(default_factory=list)
     wearer: str | None = None
     days: list[WornDay] = field(default_factory=list)
@@ -61,11 +63,17 @@ class BeltOverview:
         return f"{self.expected.home}: {belt}" if self.expected.home else belt
 
     @property
-    def damage(self) -> list[int]:
-        """Records lost to damage, and corrupt logs."""
-        logs = self.health.get("corrupt_logs")
+    def damage(self) -> Damage:
         records = sum(loss.records for loss in self.losses if loss.cause != PRUNED)
-        return [records, logs if isinstance(logs, int) else 0]
+        return Damage(records, corrupt_logs_in(self.health))
+
+    @property
+    def faults(self) -> list[str]:
+        return [
+            *faults_of(self.health, self.seen_damage.corrupt_logs),
+            *(f"still holds {wearer}" for wearer in self.deleted_wearers_held),
+            *describe_losses(self.losses),
+        ]
 
 
 def survey(paths: Sequence[Path], limits: Limits | None = None) -> list[BeltOverview]:
@@ -77,12 +85,28 @@ def survey(paths: Sequence[Path], limits: Limits | None = None) -> list[BeltOver
             Store(path / STORE_NAME).db.close()
     if len(paths) == 1 and not (paths[0].is_file() or any(paths[0].glob("*.db"))):
         require_belts(paths[0])
-    seen_damage = Memory.read(paths[0]).seen_damage
     with Sources(paths) as sources:
         belts = [_overview(each, sources, now, limits) for each in _roster(sources)]
+    _recall_seen_damage(paths[0], belts)
     for belt in belts:
-        belt.alerts = list(_alerts(belt, now, limits, seen_damage.get(belt.expected.id, [0, 0])))
+        belt.alerts = list(_alerts(belt, now, limits))
     return sorted(belts, key=_rank)
+
+
+def _recall_seen_damage(folder: Path, belts: Sequence[BeltOverview]) -> None:
+    """Damage shrinks when records come back or a corrupt log goes. New damage must then show."""
+    memory, has_shrunk = Memory.read(folder), False
+    for belt in belts:
+        if seen := memory.seen_damage.get(belt.expected.id):
+            belt.seen_damage = Damage(
+                lost_records=min(seen.lost_records, belt.damage.lost_records),
+                corrupt_logs=min(seen.corrupt_logs, belt.damage.corrupt_logs),
+            )
+            memory.seen_damage[belt.expected.id] = belt.seen_damage
+            has_shrunk |= belt.seen_damage != seen
+    if has_shrunk:
+        with suppress(OSError):  # The folder may be a read-only copy.
+            memory.write(folder)
 
 
 def _roster(sources: Sources) -> list[Expected]:
@@ -100,7 +124,7 @@ def _roster(sources: Sources) -> list[Expected]:
 
 def _overview(expected: Expected, sources: Sources, now: datetime, limits: Limits) -> BeltOverview:
     belt = BeltOverview(expected)
-    known = (each for store in sources.stores for each in store.belts() if each.belt == expected.id)
+    known = filter(None, (store.belt(expected.id) for store in sources.stores))
     if last := max(known, key=lambda each: each.synced_utc_s, default=None):
         _add_last_sync(belt, last, sources, now)
     belt.wearer = belt.health.get("wearer") or _last_wearer(sources, expected.id)
@@ -120,16 +144,12 @@ def _add_last_sync(belt: BeltOverview, last: Belt, sources: Sources, now: dateti
     belt.last_sync = datetime.fromtimestamp(last.synced_utc_s, now.tzinfo)
     belt.backlog, belt.health = last.backlog, last.status["health"]
     # What one store has lost, another may hold.
-    holders = (store for store in sources.stores if last in store.belts())
+    holders = (store for store in sources.stores if store.belt(last.belt) == last)
     belt.losses = min(
         ([loss for loss in store.losses() if loss.belt == last.belt] for store in holders),
         key=lambda losses: sum(loss.records for loss in losses),
     )
-    belt.faults = faults_of(belt.health)
-    belt.faults += [
-        f"still holds {each}" for each in last.status["wearers"] if each in sources.deleted
-    ]
-    belt.faults += describe_losses(belt.losses)
+    belt.deleted_wearers_held = [each for each in last.status["wearers"] if each in sources.deleted]
 
 
 def _last_wearer(sources: Sources, belt: str) -> str | None:
@@ -141,22 +161,22 @@ def _last_wearer(sources: Sources, belt: str) -> str | None:
     return max(runs)[-1] if runs else None
 
 
-def _alerts(
-    belt: BeltOverview, now: datetime, limits: Limits, seen_damage: list[int]
-) -> Iterator[Alert]:
+def _alerts(belt: BeltOverview, now: datetime, limits: Limits) -> Iterator[Alert]:
     expected, now_s = belt.expected, now.timestamp()
+    overdue_before_s = now_s - 3600 * limits.silent_hours
     heard_s = belt.last_sync.timestamp() if belt.last_sync else expected.since_utc_s
-    if heard_s and (hours := (now_s - heard_s) / 3600) > limits.silent_hours:
+    if heard_s and heard_s < overdue_before_s:
+        hours = (now_s - heard_s) / 3600
         length = f"{hours:.0f} hours" if hours < 48 else f"{hours / 24:.0f} days"
         where = ""
         if expected.home:
-            station_is_up = (expected.home_heard_utc_s or 0) > now_s - 3600 * limits.silent_hours
+            station_is_up = (expected.home_heard_utc_s or 0) > overdue_before_s
             where = ", but its station delivers" if station_is_up else ", and so is its station"
         yield Alert("silence", f"silent for {length}{where}")
-    records, logs = belt.damage
-    if records > seen_damage[0] or logs > seen_damage[1]:
+    if belt.damage != belt.seen_damage:
+        records, logs = belt.damage
         text = f"damaged log: {records:,} records lost, {logs} logs set aside"
-        yield Alert("damage", text, str(belt.damage))
+        yield Alert("damage", text, f"{records} {logs}")
     for each in belt.microphones:
         if each.failing:
             text = f"{each.title} was usable for {each.usable_share:.0%} of the time worn"
@@ -166,6 +186,10 @@ def _alerts(
     worn_h = typical_hours(belt.days, JUDGED_DAYS)
     if worn_h is not None and worn_h < limits.min_wear_hours:
         yield Alert("wear", f"worn {worn_h:.1f} h a day over the last {JUDGED_DAYS} whole days")
+    is_new = (expected.since_utc_s or 0) > overdue_before_s
+    has_records = bool(belt.days or belt.microphones)
+    if belt.health.get("state") == "stopped" and not (has_records or is_new):
+        yield Alert("wear", "nothing is recorded, and the belt's service is not running")
     if expected.delivery_problem:
         yield Alert("delivery", expected.delivery_problem)
 

@@ -8,6 +8,9 @@ from edge_runtime.log.records import VERSION_1_COLUMNS
 
 # One log can come by two ways, such as from its belt and from its card on the desk.
 SAME_LOG = "SELECT id FROM logs WHERE log_id = (SELECT log_id FROM logs WHERE id = :log)"
+LOG_IDS_OF_WEARER = (
+    "SELECT log_id FROM logs WHERE id IN (SELECT log FROM runs WHERE wearer = :wearer)"
+)
 # These are kept twice: an index of all columns is a second copy that SQLite keeps in step.
 # Its rows begin with the table's name, so they can be known without the schema.
 COPIED_TABLES = {

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from base_station.store.losses import BELT_DAMAGE, PRUNED, Loss, add_loss, note_arrived
 from base_station.store.runs import StoredRun, read_runs
-from base_station.store.schema import SAME_LOG, SCHEMA
+from base_station.store.schema import LOG_IDS_OF_WEARER, SAME_LOG, SCHEMA
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 from edge_runtime.log.checksums import checksum, with_checksums
@@ -178,14 +178,15 @@ class Store:
         return loss if loss.records > 0 and self.add_losses([loss]) else None
 
     def note_sync(self, belt: Belt) -> None:
-        self.db.execute(
-            "INSERT OR REPLACE INTO belts VALUES (?, ?, ?, ?, ?)",
-            (*belt[:-1], json.dumps(belt.status)),
-        )
+        row = belt.belt, belt.name, belt.synced_utc_s, belt.backlog, json.dumps(belt.status)
+        self.db.execute("INSERT OR REPLACE INTO belts VALUES (?, ?, ?, ?, ?)", row)
 
     def belts(self) -> list[Belt]:
-        rows = self.db.execute("SELECT * FROM belts ORDER BY name, belt")
-        return [Belt._make((*row[:-1], json.loads(row[-1]))) for row in rows]
+        return list(map(_belt_from, self.db.execute("SELECT * FROM belts ORDER BY name, belt")))
+
+    def belt(self, belt_id: str) -> Belt | None:
+        row = self.db.execute("SELECT * FROM belts WHERE belt = ?", (belt_id,)).fetchone()
+        return _belt_from(row) if row else None
 
     def losses(self) -> list[Loss]:
         rows = self.db.execute(
@@ -203,12 +204,16 @@ class Store:
 
     def runs(self, wearer: str | None = None) -> list[StoredRun]:
         """Runs with their times, log by log, in the order in which each belt made them."""
-        if not self.runs_are_sound():
+        if not self.runs_are_sound(wearer):
             raise SCHEMA.damaged(self.path)
         return read_runs(self.db, wearer)
 
-    def runs_are_sound(self) -> bool:
-        rows = self.db.execute("SELECT CAST(detail AS BLOB), checksum FROM runs")
+    def runs_are_sound(self, wearer: str | None = None) -> bool:
+        """With `wearer`, only the logs that they are in: a clinic asks once for each wearer."""
+        query = "SELECT CAST(detail AS BLOB), checksum FROM runs"
+        if wearer is not None:
+            query += f" WHERE log IN (SELECT id FROM logs WHERE log_id IN ({LOG_IDS_OF_WEARER}))"
+        rows = self.db.execute(query, {"wearer": wearer})
         return all(
             checksum((detail and detail.decode(errors="replace"),)) == stated
             for detail, stated in rows
@@ -344,3 +349,8 @@ class Store:
             (max(heard, default=0), added, rows[-1][SEQ], run_id),
         )
         return added
+
+
+def _belt_from(row: Row) -> Belt:
+    belt_id, name, synced_utc_s, backlog, status = row
+    return Belt(belt_id, name, synced_utc_s, backlog, json.loads(status))

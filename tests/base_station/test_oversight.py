@@ -90,6 +90,27 @@ def test_each_trouble_is_named_and_the_worst_comes_first(fleet):
     assert alerts(fleet)["damaged"] == []
 
 
+def test_a_corrupt_log_is_reported_until_it_is_seen_and_the_next_one_again(tmp_path, now):
+    def reported(corrupt_logs):
+        add_belt(tmp_path, "belt", days_ago=[], corrupt_logs=corrupt_logs)
+        (belt,) = survey([tmp_path], LIMITS)
+        return [alert.kind for alert in belt.alerts] + belt.faults
+
+    assert reported(2) == reported(2) == ["damage", "corrupt logs set aside: 2"]
+    notifying.accept_damage(tmp_path, survey([tmp_path], LIMITS))
+    assert reported(2) == reported(0) == []
+    assert reported(1) == ["damage", "corrupt logs set aside: 1"]
+
+
+def test_a_belt_that_syncs_but_has_never_listened_is_noticed(tmp_path, now):
+    add_belt(tmp_path, "broken", days_ago=[], state="stopped")
+    add_belt(tmp_path, "just-assigned", days_ago=[], state="listening")
+    assert alerts(tmp_path) == {
+        "broken": ["nothing is recorded, and the belt's service is not running"],
+        "just-assigned": [],
+    }
+
+
 def test_a_microphone_is_judged_in_a_run_without_a_date_too(tmp_path, somasound):
     dead = [diary.Fault("off_skin", 7, 56, [2])]
     with Store(tmp_path / STORE_NAME) as store:

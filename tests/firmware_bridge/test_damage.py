@@ -136,7 +136,8 @@ def test_the_recorder_goes_on_in_the_log_that_a_sync_has_mended(rig):
         with rig.belt.log_file.locked():
             storage.write(make_records(30, first=300))
         storage.write(make_records(30, first=330))
-        rig.sync()
+        assert "corrupt logs set aside: 1" in rig.sync().describe()
+    assert "corrupt" not in rig.sync().describe()
     assert len(list(rig.belt.corrupt_logs.iterdir())) == 1
     assert (len(stored(rig.store)), rig.store.losses()) == (360, [])
 
