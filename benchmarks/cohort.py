@@ -43,23 +43,33 @@ def simulate_day() -> diary.Truth:
     )
 
 
-def add_days(homes: list[Path], days: range) -> None:
+def add_days(home: Path, days: range) -> None:
     truth = simulate_day()
-    for home in homes:
-        with Store(home / STORE_NAME) as store:
-            for day in days:
-                diary.sync(store, truth._replace(start=_FIRST_DAY + timedelta(day)), home.name)
-
-
-def copy_home(template: Path, home: Path) -> None:
-    shutil.copytree(template, home)
     with Store(home / STORE_NAME) as store:
+        for day in days:
+            diary.sync(store, truth._replace(start=_FIRST_DAY + timedelta(day)))
+
+
+def copy_new_days(template: Path, home: Path) -> None:
+    """Give a home the template's days that it lacks, under the home's name as a pseudonym."""
+    if not home.exists():
+        shutil.copytree(template, home)
+    with Store(home / STORE_NAME) as store:
+        store.db.execute("ATTACH ? AS template", (str(template / STORE_NAME),))
+        store.db.executescript(
+            """BEGIN;
+            INSERT INTO records SELECT * FROM template.records
+                WHERE run > (SELECT max(id) FROM runs);
+            INSERT OR IGNORE INTO runs SELECT * FROM template.runs;
+            INSERT OR IGNORE INTO anchors SELECT * FROM template.anchors;"""
+        )
         for run_id, boot_id in store.db.execute("SELECT id, boot_id FROM runs").fetchall():
             detail = diary.describe(boot_id, home.name).model_dump_json()
             store.db.execute(
                 "UPDATE runs SET (wearer, detail, checksum) = (?, ?, ?) WHERE id = ?",
                 (home.name, detail, checksum((detail,)), run_id),
             )
+        store.db.commit()
 
 
 def in_own_process(work, *arguments) -> None:
@@ -97,8 +107,10 @@ def main(
     jobs: int | None = None,
 ) -> None:
     with TemporaryDirectory() as name:
-        template = Path(name) / "template"
-        in_own_process(add_days, [template], range(days))
+        template, a_day_later = Path(name) / "template", Path(name) / "a-day-later"
+        in_own_process(add_days, template, range(days))
+        shutil.copytree(template, a_day_later)
+        in_own_process(add_days, a_day_later, range(days, days + 1))
         with closing(sqlite3.connect(template / STORE_NAME)) as db:
             started_s = time.process_time()
             events = sum(row[0] == "event" for row in db.execute("SELECT type, * FROM records"))
@@ -106,11 +118,12 @@ def main(
         for count in wearers or (2, 20):
             homes = [Path(name) / "study" / f"w-{number}" for number in range(count)]
             for home in homes:
-                copy_home(template, home)
+                copy_new_days(template, home)
             print(f"{count} wearers, {days} days, {count * events:,} events")
             print(f"  {'':14}{'CPU s':>8}{'wall s':>8}{'bare reads':>12}{'memory MB':>11}")
             measure("first time", homes, jobs, count * read_s)
-            in_own_process(add_days, homes, range(days, days + 1))
+            for home in homes:
+                copy_new_days(a_day_later, home)
             measure("one more day", homes, jobs, count * read_s)
             shutil.rmtree(homes[0].parent)
 

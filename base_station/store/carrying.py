@@ -74,7 +74,7 @@ def pieces(
     store: Store, cursor: Cursor | None = None, wearer: str | None = None
 ) -> Iterator[Piece]:
     """All that `cursor` lacks. With `wearer`, only their runs, and what is known of their belts."""
-    if not store.runs_are_sound():
+    if not store.runs_are_sound(wearer):
         raise SCHEMA.damaged(store.path)
     sent = dict(cursor or {})
     runs = store.db.execute(

@@ -1,7 +1,7 @@
 """Several stores and logs, read as one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -10,6 +10,8 @@ from base_station.store.reading import reading
 from base_station.store.selection import choose_wearer
 from base_station.store.store import STORE_NAME, Store
 
+_FILES_A_SOURCE, _OTHER_FILES = 6, 128  # A log and its stand-in store have three files each.
+
 
 class Sources:
     """A record that two of them hold counts once, and a wearer that one has deleted is gone."""
@@ -17,6 +19,7 @@ class Sources:
     def __init__(self, paths: Path | Sequence[Path]) -> None:
         given = [paths] if isinstance(paths, Path) else paths
         self.paths = list({path.resolve(): path for path in given}.values())
+        _allow_open_files(_FILES_A_SOURCE * len(self.paths) + _OTHER_FILES)
         with ExitStack() as stack:
             self.stores = [stack.enter_context(reading(path)) for path in self.paths]
             self.deleted = {wearer for store in self.stores for wearer in store.deleted_wearers()}
@@ -55,6 +58,7 @@ class Sources:
         """A store with all of a wearer's records: a copy, if several sources hold some."""
         if store := self.only_store_of(wearer):
             yield store
+            store.db.execute("PRAGMA shrink_memory")  # Or each source would keep 2 MB of pages.
             return
         from base_station.store.carrying import pieces, take
 
@@ -64,3 +68,13 @@ class Sources:
                 for _, piece, _ in pieces(holder, wearer=wearer):
                     take(merged, piece)
             yield merged
+
+
+def _allow_open_files(count: int) -> None:
+    """The usual soft limit, 256 on macOS, is too low for the homes of a large study."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft != resource.RLIM_INFINITY and soft < count:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count, hard))

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import resource
 import shutil
 from datetime import UTC, date, datetime, timedelta
 
@@ -18,9 +19,11 @@ from base_station.cohort.table import write_cohort
 from base_station.export.stored import export_stored
 from base_station.report import write_report
 from base_station.store.selection import Wanted
+from base_station.store.sources import Sources
 from base_station.store.store import STORE_NAME, Store
 from benchmarks import diary
 from edge_runtime.errors import SomasoundError
+from toolchain.jobs import Workers
 
 EVENING = datetime(2026, 3, 10, 21, tzinfo=UTC)
 IN_UTC = Wanted(zone="UTC")
@@ -167,6 +170,33 @@ def test_the_command_writes_a_safe_csv_with_its_dictionary_in_any_number_of_jobs
     assert described[: len(header)] == header
     with pytest.raises(SomasoundError, match="would overwrite the input"):
         write_cohort(homes[0], tmp_path / "groups.csv", IN_UTC, groups_file=tmp_path / "groups.csv")
+
+
+def test_a_dask_cluster_gives_the_same_table_and_its_days_are_kept(homes, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    paths = [shutil.copytree(home, tmp_path / home.name) for home in homes[0]]
+    with Store(paths[1] / STORE_NAME) as store:
+        store.db.execute("DELETE FROM summaries")
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **on_loopback) as cluster:
+        spread = Workers(scheduler=cluster.scheduler_address).map
+        there = table(paths, tmp_path / "days.parquet", spread=spread)
+        assert cluster.scheduler.n_tasks == 2
+    with Store(paths[1] / STORE_NAME) as store:
+        assert store.db.execute("SELECT wearer FROM summaries").fetchall() == [("bo",)]
+    assert there.equals(table(homes[0], tmp_path / "days.parquet"))
+
+
+def test_more_sources_open_than_the_soft_limit_on_files_allows(homes, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for number in range(40):
+        Store(tmp_path / str(number) / STORE_NAME).db.close()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, limits[1]))
+    try:
+        with Sources([*tmp_path.iterdir(), *homes[0]]) as sources:
+            assert sources.wearers() == ["ann", "bo"]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_the_page_counts_people_and_keeps_models_apart(tmp_path, monkeypatch):
