@@ -25,7 +25,7 @@ from base_station.clinic.registry import Clinic, open_clinic, require_clinic
 from base_station.clinic.sealing import NotAuthentic
 from base_station.clinic.storage import DRAFT_SUFFIX, StorageError
 from base_station.fleet.wearers import erase_wearer
-from base_station.store.carrying import take
+from base_station.store.transfer import add_piece
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Belt
 from edge_runtime.errors import SomasoundError
@@ -216,7 +216,7 @@ class _Visit:
         if home.kept is not None and name not in home.kept:
             raise NotAuthentic
         if parcel.piece:
-            self._result.records += take(self._clinic.store, parcel.piece)
+            self._result.records += add_piece(self._clinic.store, parcel.piece)
         self._result.parcels += 1
         self._known[name] = known = _Known(parcel.number, parcel.wearer, len(sealed))
         self._ledger.db.execute(

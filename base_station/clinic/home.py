@@ -27,7 +27,7 @@ from base_station.clinic.orders import progress_of
 from base_station.clinic.sealing import NotAuthentic
 from base_station.clinic.storage import Storage, StorageError, StorageSettings
 from base_station.fleet.wearers import erase_wearer
-from base_station.store.carrying import pieces
+from base_station.store.transfer import pieces_of
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import transaction
@@ -150,7 +150,7 @@ class _Exchange:
             self._ledger.set("last_number", max(last_number, self._last_number))
 
     def _pack(self) -> None:
-        for wearer, piece, cursor in pieces(self._store, self._ledger.get("cursor")):
+        for wearer, piece, cursor in pieces_of(self._store, self._ledger.get("cursor")):
             number = self._last_number + 1
             with transaction(self._ledger.db):
                 self._put(Parcel(home=self._key.home, number=number, wearer=wearer, piece=piece))

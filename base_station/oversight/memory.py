@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 
@@ -33,6 +34,4 @@ class Memory(BaseModel):
             ) from error
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / _NAME) as draft:
-            draft.touch(0o600)  # An address may hold a password.
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        write_state(folder / _NAME, self, private=True)  # An address may hold a password.

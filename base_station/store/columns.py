@@ -24,7 +24,7 @@ _CHARACTER_BITS = 20
 _SAMPLE_COLUMNS = ("start_sample", "end_sample")  # These take two characters.
 _SQL = {"score": "score * 100 + 0.5"}  # Scores are logged in hundredths.
 _SIGNED_OR_NULL = ("level_dbfs", "rate_bpm", "prominence_db")
-# Any other takes a second pass.
+# A state that is not among these costs a second query.
 _COMMON_STATES = (USABLE, "off_skin", "too_noisy", "paused", "clipped", "dead")
 _EVENTS_IN_RANGE = (
     "run = :run AND type = 'event' AND start_sample >= :first AND start_sample < :end"

@@ -172,12 +172,12 @@ def _not_overruled_by_battery(claims: list[_Claim], chains: Sequence[_Chain]) ->
         its = [place for place, claim in enumerate(claims) if claim.boot in chain.starts_s]
         groups = _standing_groups([chain.reading(claims[place]) for place in its])
         standing = {its[index] for group in groups for index in group}
-        # Against a synchronised clock, or where it may have stopped, it is the battery's that errs.
-        vouched_for = _proven_between(chain, [claims[place].boot for place in sorted(standing)])
+        # The battery clock overrules no synchronised clock, and nothing where it may have stopped.
+        proven = _proven_between(chain, [claims[place].boot for place in sorted(standing)])
         overruled.update(
             place
             for place in set(its) - standing
-            if claims[place].boot in vouched_for and not claims[place].is_synchronised
+            if claims[place].boot in proven and not claims[place].is_synchronised
         )
     return [claim for place, claim in enumerate(claims) if place not in overruled]
 
@@ -195,7 +195,11 @@ def _proven_between(chain: _Chain, boots: Sequence[int]) -> range:
 
 
 def _in_order(claims: Sequence[_Claim], uptime_before_s: Sequence[float]) -> list[_Claim]:
-    """The claims that every weightiest account of the boots shares."""
+    """The claims to believe, given that boots neither overlap nor change order.
+
+    Of all sequences of claims that keep that order, take those with the greatest total weight.
+    A claim is believed if it is in one of them, and conflicts with no claim of any.
+    """
     if not claims:
         return []
     boots, weights = np.array([(claim.boot, claim.weight) for claim in claims]).T
@@ -204,7 +208,7 @@ def _in_order(claims: Sequence[_Claim], uptime_before_s: Sequence[float]) -> lis
     may_precede = (boots[:, None] < boots) & (off_s[:, None] <= off_s + _TOLERANCE_S)
     conflict = ~(may_precede | may_precede.T | np.eye(len(claims), dtype=bool))
 
-    up_to, from_on = weights.copy(), weights.copy()  # the weightiest account on each side
+    up_to, from_on = weights.copy(), weights.copy()  # of the heaviest sequence on each side
     for index in range(len(claims)):
         up_to[index] += up_to[may_precede[:, index]].max(initial=0)
     for index in reversed(range(len(claims))):
@@ -212,7 +216,7 @@ def _in_order(claims: Sequence[_Claim], uptime_before_s: Sequence[float]) -> lis
     in_a_best = up_to + from_on - weights == up_to.max()
     believed = in_a_best & ~conflict[:, in_a_best].any(axis=1)
 
-    # The latest sync may be the first with a clock that was set right. Numbers do not overrule it.
+    # The latest sync may be the first with a clock that was set right. No majority overrules it.
     against_latest = believed & conflict[-1]
     if not (weights[against_latest] == _WEIGHT_SYNCHRONISED).any():
         believed &= ~against_latest
@@ -229,7 +233,10 @@ def _anchor_by_battery(
         is_trusted = readings[0].agrees_with(readings[1])
     elif len(nearest) == 1:
         source = nearest[0].boot
-        on_this_side = (c for c in claims if (c.boot - source) * (index - source) > 0)
+        if index > source:
+            on_this_side = [claim for claim in claims if claim.boot > source]
+        else:
+            on_this_side = [claim for claim in claims if claim.boot < source]
         is_disputed = any(
             claim.boot in chain.starts_s and not chain.reading(claim).agrees_with(readings[0])
             for claim in on_this_side
@@ -242,7 +249,7 @@ def _anchor_by_battery(
     start_s, (counters_s, offsets_s, _) = chain.starts_s[index], np.array(readings, float).T
     start_utc_s = start_s + np.interp(start_s, counters_s, offsets_s)
     error_s = _BATTERY_STEP_S + MAX_DRIFT * np.abs(counters_s - start_s).min()
-    return Anchor("", 0, round(start_utc_s * 1e9), round(error_s * 1e9))
+    return Anchor(boot_id="", monotonic_ns=0, utc_ns=round(start_utc_s * 1e9), error_ns=round(error_s * 1e9))
 
 
 def _fits_between(

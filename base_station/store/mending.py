@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from edge_runtime.log.records import CHECKSUM
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
 from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
@@ -31,7 +32,7 @@ from edge_runtime.log.records import (
     is_lost_row,
 )
 from edge_runtime.log.salvage import FoundRow, account_for, found_row
-from edge_runtime.log.schema import STORED_COLUMNS
+from edge_runtime.log.schema import STORED_COLUMNS, VERSION_1_FIELDS
 from edge_runtime.progress import say
 
 _RECORDS_A_CHECK = 200_000  # about four days of one belt
@@ -39,6 +40,13 @@ _KEY = ("run", "type", "start_sample", "seq")
 # A table without rowids keeps its key in front.
 _RECORD_FIELDS = (*_KEY, *(column for column in STORED_COLUMNS if column not in _KEY))
 _SELECT_RECORDS = f"SELECT {', '.join(NUMBERED_COLUMNS)}, checksum FROM records WHERE run = ?"
+
+
+class _CopiedRow(NamedTuple):
+    """A row of a small table, found in the index that holds its second copy."""
+
+    table: str
+    values: dict[str, Any]
 
 
 def mend_if_damaged(path: Path) -> None:
@@ -71,7 +79,7 @@ def _some_records_are_sound(store: Store) -> bool:
     while run_ids and checked < _RECORDS_A_CHECK:
         stored = store.db.execute(_SELECT_RECORDS, (run_ids.pop(),))
         while rows := stored.fetchmany(10_000):
-            unchecked = (row for row in rows if row[-1] is None)
+            unchecked = (row for row in rows if row[CHECKSUM] is None)
             if not (all_match(rows) and all(map(may_be_of_version_1, unchecked))):
                 return False
             checked += len(rows)
@@ -88,7 +96,7 @@ def _salvage(damaged: Path, rebuilt: Path) -> None:
                 with suppress(sqlite3.IntegrityError):
                     db.execute(INSERT_RECORD, (*found.row, stated))
             else:
-                copies[found[0]].append(found[1])
+                copies[found.table].append(found.values)
         for table in (*COPIED_TABLES, "belts"):
             rows = [*_readable_rows(damaged, table), *copies[table]]
             for row in {tuple(row.values()): row for row in rows}.values():
@@ -110,12 +118,13 @@ def _salvage(damaged: Path, rebuilt: Path) -> None:
 
 def _recognise(
     values: list[Any], rowid: int | None, repaired: bool
-) -> FoundRow | tuple[str, dict[str, Any]] | None:
+) -> FoundRow | _CopiedRow | None:
     if rowid is not None:
         return None
-    if (columns := COPIED_TABLES.get(values[0])) and len(values) > len(columns) and not repaired:
-        return values[0], dict(zip(columns, values[1:], strict=False))
-    is_record = len(values) >= len(_RECORD_FIELDS) - 2 and isinstance(values[0], int)
+    first, *rest = values  # A copy starts with its table's name, and a record with its run.
+    if (columns := COPIED_TABLES.get(first)) and len(rest) >= len(columns) and not repaired:
+        return _CopiedRow(first, dict(zip(columns, rest, strict=False)))
+    is_record = len(values) >= VERSION_1_FIELDS and isinstance(first, int)
     return found_row(_RECORD_FIELDS, values, repaired) if is_record else None
 
 
@@ -155,11 +164,11 @@ def _account_for_run(
     run = Run.model_validate_json(detail)
     stored = db.execute(f"{_SELECT_RECORDS} ORDER BY seq", (run_id,)).fetchall()
     rows = [
-        (row[SEQ], seq, *row[TYPE:-1])
+        (row[SEQ], seq, *row[TYPE:CHECKSUM])
         for row in stored
-        if row[-1] is not None or is_plausible((row[SEQ], seq, *row[TYPE:-1]), {seq: run})
+        if row[CHECKSUM] is not None or is_plausible((row[SEQ], seq, *row[TYPE:CHECKSUM]), {seq: run})
     ]
-    was_counted_before = any(row[-1] is not None for row in stored)
+    was_counted_before = any(row[CHECKSUM] is not None for row in stored)
     if len(rows) == records and (was_counted_before or records in (0, last_seq - seq)):
         return
     held = set(rows)

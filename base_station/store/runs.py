@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from base_station.store.dating import Boot, Dates, date_boots
-from base_station.store.timing import Span, Timing, time_runs
+from base_station.store.timing import RunClock, Timing, time_runs
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.records import Anchor, Run
 
@@ -48,15 +48,15 @@ def _untimed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
         (log_id,),
     )
     return [
-        StoredRun(run_id, belt, log_id, seq, Run.model_validate_json(detail), end, Timing(), *rest)
-        for run_id, belt, seq, detail, end, *rest in rows
+        StoredRun(id=run_id, belt=belt, log_id=log_id, seq=seq, run=Run.model_validate_json(detail), end_sample=end_sample, timing=Timing(), records=records, received_utc_s=received_utc_s)
+        for run_id, belt, seq, detail, end_sample, records, received_utc_s in rows
     ]
 
 
 def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
     runs = _untimed_runs(db, log_id)
     dates = date_boots(_boots(runs, _anchors(db, log_id)))
-    spans = {}
+    clocks = {}
     for each in _live(runs):
         points = db.execute(
             "SELECT start_sample, end_sample FROM records"
@@ -66,8 +66,8 @@ def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
         # A clock that is in doubt cannot say by when a run had arrived.
         arrived_by_s = time.time() if each.run.boot_id in dates.doubted else each.received_utc_s
         start_s = each.run.monotonic_start_ns / 1e9
-        spans[each.id] = Span(each.run.boot_id, start_s, each.end_sample, arrived_by_s, points)
-    timings = dict(zip(spans, time_runs([*spans.values()], dates.clocks), strict=True))
+        clocks[each.id] = RunClock(each.run.boot_id, start_s, each.end_sample, arrived_by_s, points)
+    timings = dict(zip(clocks, time_runs([*clocks.values()], dates.clocks), strict=True))
     return [each._replace(timing=timings.get(each.id, each.timing)) for each in runs]
 
 

@@ -20,7 +20,7 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 
 
 class Wanted(NamedTuple):
-    """What the user asked for, as they typed it. Both ends are in the range, as days."""
+    """What the user asked for, as they typed it. A day given as an end is in the range."""
 
     wearer: str | None = None
     since: str | None = None
@@ -167,7 +167,7 @@ def _excerpt(stored: StoredRun, start_s: float, end_s: float) -> Excerpt | None:
         latest += stored.end_sample / RATE_HZ
         if latest <= start_s or earliest >= end_s:
             return None
-        return Excerpt(stored, 0, beyond, start_s <= earliest and latest <= end_s)
+        return Excerpt(stored, 0, beyond, surely_in_range=start_s <= earliest and latest <= end_s)
     if timing.start_utc_s >= end_s or (last_s := timing.utc_s(stored.end_sample)) <= start_s:
         return None
     first = round(timing.sample_at(start_s)) if start_s > timing.start_utc_s else 0

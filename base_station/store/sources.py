@@ -60,13 +60,13 @@ class Sources:
             yield store
             store.db.execute("PRAGMA shrink_memory")  # Or each source would keep 2 MB of pages.
             return
-        from base_station.store.carrying import pieces, take
+        from base_station.store.transfer import pieces_of, add_piece
 
         with TemporaryDirectory() as folder, Store(Path(folder) / STORE_NAME) as merged:
             merged.db.execute("PRAGMA synchronous = OFF")
             for holder in self._holders[wearer]:
-                for _, piece, _ in pieces(holder, wearer=wearer):
-                    take(merged, piece)
+                for piece in pieces_of(holder, wearer=wearer):
+                    add_piece(merged, piece.content)
             yield merged
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from base_station.store.losses import BELT_DAMAGE, PRUNED, Loss, add_loss, note_arrived
 from base_station.store.runs import StoredRun, read_runs
 from base_station.store.schema import LOG_IDS_OF_WEARER, SAME_LOG, SCHEMA
@@ -124,7 +125,7 @@ class Store:
             self.db.execute("UPDATE logs SET committed_seq = ? WHERE id = ?", (last_seq, log))
         return added
 
-    def add_carried(self, belt: str, log_id: str, rows: Sequence[Row], arrival: Arrival) -> int:
+    def add_transferred(self, belt: str, log_id: str, rows: Sequence[Row], arrival: Arrival) -> int:
         """Like `add`, for a run and some of its records from another store, in any order."""
         with transaction(self.db):
             added = self._add_rows(belt, self._log(belt, log_id), rows, arrival)
@@ -219,21 +220,10 @@ class Store:
             for detail, stated in rows
         )
 
-    def charges(self, run_id: int) -> list[Charge]:
-        rows = self.db.execute(
-            "SELECT channel, kind, start_sample FROM records"
-            " WHERE run = ? AND type = 'charge' ORDER BY start_sample",
-            (run_id,),
-        )
-        return list(map(Charge._make, rows))
-
     def delete_wearer(self, wearer: str) -> int:
         """Erase a wearer's runs, refuse any that come later, and return how many there were."""
-        if wearer not in self._listed_as_forgotten():
-            with replacing(self._forgotten) as draft:
-                draft.touch(0o600)
-                wearers = [*self._listed_as_forgotten(), wearer]
-                draft.write_text(_Forgotten(wearers=wearers).model_dump_json(), "utf-8")
+        if wearer not in (listed := self._listed_as_forgotten()):
+            write_state(self._forgotten, _Forgotten(wearers=[*listed, wearer]), private=True)
         with transaction(self.db):
             self.db.execute("INSERT OR IGNORE INTO deleted_wearers VALUES (?)", (wearer,))
             self.db.execute("DELETE FROM summaries WHERE wearer = ?", (wearer,))
@@ -254,10 +244,8 @@ class Store:
         return erased
 
     def _listed_as_forgotten(self) -> list[str]:
-        try:
-            return _Forgotten.model_validate_json(self._forgotten.read_bytes()).wearers
-        except (FileNotFoundError, ValidationError):
-            return []
+        listed = read_state(self._forgotten, _Forgotten)
+        return listed.wearers if listed else []
 
     def _delete_spent_anchors(self) -> None:
         if self.deleted_wearers():
@@ -278,7 +266,8 @@ class Store:
             run = Run.model_validate_json(detail)
             boot_id = run.boot_id
             if not self._find_run(log, run_seq, boot_id):
-                added = self._add_run(log, run_seq, run, detail, arrival)
+                is_kept = self._add_run(log, run_seq, run, detail, arrival)
+                added = 1 if is_kept else 0
         # Anchors and losses count even if their run is gone.
         notes = [row for row in rows if row[DETAIL] is not None]
         records = [row for row in rows if row[DETAIL] is None]
@@ -308,7 +297,8 @@ class Store:
             {"log": log, "seq": seq, "boot": boot_id},
         ).fetchone()
 
-    def _add_run(self, log: int, seq: int, run: Run, detail: str, arrival: Arrival | None) -> int:
+    def _add_run(self, log: int, seq: int, run: Run, detail: str, arrival: Arrival | None) -> bool:
+        """False for a deleted wearer's run, of which only an empty row is stored."""
         if arrival is None:
             newest = self.db.execute(
                 f"SELECT generation, seq FROM runs WHERE log IN ({SAME_LOG})"
@@ -335,7 +325,7 @@ class Store:
                 checksum((text,)),
             ),
         )
-        return int(is_kept)
+        return is_kept
 
     def _add_records(self, run_id: int, rows: Sequence[Row]) -> int:
         if not rows:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
 
@@ -31,7 +32,7 @@ def open_take(
     (station / FOLDER_NAME).mkdir(mode=0o700, exist_ok=True)
     folder = station / FOLDER_NAME / wearer / f"{belt_id[:6]}-{name}"
     if _read(folder) is None:
-        _write(folder, KeptTake(expires_utc_s=time.time() + keep_s, sites=list(sites)))
+        write_state(folder / _TERMS, KeptTake(expires_utc_s=time.time() + keep_s, sites=list(sites)))
     return folder
 
 
@@ -39,7 +40,7 @@ def finish_take(folder: Path) -> None:
     """Make the take last through a power cut, since the belt's copy goes next."""
     if (terms := _read(folder)) is None:
         raise SomasoundError(f"{folder.name} expired while it was fetched; use a cable next time")
-    _write(folder, terms.model_copy(update={"whole": True}))
+    write_state(folder / _TERMS, terms.model_copy(update={"whole": True}))
     if hasattr(os, "sync"):  # not on Windows
         os.sync()
 
@@ -74,12 +75,4 @@ def delete_takes(station: Path, wearer: str) -> None:
 
 
 def _read(folder: Path) -> KeptTake | None:
-    try:
-        return KeptTake.model_validate_json((folder / _TERMS).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return None
-
-
-def _write(folder: Path, terms: KeptTake) -> None:
-    with replacing(folder / _TERMS) as draft:
-        draft.write_text(terms.model_dump_json())
+    return read_state(folder / _TERMS, KeptTake)

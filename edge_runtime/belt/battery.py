@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.files import replacing
@@ -86,12 +87,9 @@ class BatteryWatch:
         history = _History(
             used_percent=kept * total_percent, used_s=kept * (before.used_s + used_s)
         )
-        with suppress(OSError), replacing(self._folder.path / _HISTORY_NAME) as draft:
-            draft.write_text(history.model_dump_json())
+        with suppress(OSError):
+            write_state(self._folder.path / _HISTORY_NAME, history)
 
 
 def _read_history(folder: BeltFolder) -> _History:
-    try:
-        return _History.model_validate_json((folder.path / _HISTORY_NAME).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return _History()
+    return read_state(folder.path / _HISTORY_NAME, _History) or _History()

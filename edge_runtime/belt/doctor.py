@@ -45,7 +45,7 @@ def examine(
 ) -> Iterator[Finding]:
     """With `prompt`, also ask for a tap on each microphone.
 
-    A running service goes on, and lends its readings. Where a recording stands in for the
+    A running service goes on, and its readings are used. Where a recording stands in for the
     microphones, the pins, the clock and the links are left out.
     """
     with ExitStack() as stack:

@@ -13,6 +13,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import replacing
@@ -92,10 +93,8 @@ class BeltFolder:
         self._paused.write_text(clock.boot_id() if paused else "")
 
     def wearer(self) -> str | None:
-        try:
-            return _Wearer.model_validate_json(self._wearer.read_bytes()).pseudonym
-        except (FileNotFoundError, ValidationError):
-            return None
+        saved = read_state(self._wearer, _Wearer)
+        return saved.pseudonym if saved else None
 
     def wearers(self) -> set[str]:
         """Everyone of whom the belt holds anything."""
@@ -110,8 +109,7 @@ class BeltFolder:
         """Give the belt to another person, under a random pseudonym unless one is given."""
         pseudonym = valid_pseudonym(pseudonym)
         self.create()
-        with replacing(self._wearer) as draft:
-            draft.write_text(_Wearer(pseudonym=pseudonym).model_dump_json())
+        write_state(self._wearer, _Wearer(pseudonym=pseudonym))
         return pseudonym
 
     def delete_wearer(self, pseudonym: str) -> int:
@@ -143,13 +141,16 @@ def bytes_in(directory: Path) -> int:
 
 
 def _wearers_in(corrupt_log: Path) -> set[str]:
-    files = ((path, path.stat()) for path in corrupt_log.iterdir())
-    return {name for path, its in files for name in _search(path, its.st_size, its.st_mtime_ns)}
+    found: set[str] = set()
+    for path in corrupt_log.iterdir():
+        stat = path.stat()
+        found |= _wearers_named_in(path, stat.st_size, stat.st_mtime_ns)
+    return found
 
 
 @lru_cache
-def _search(path: Path, size: int, _changed_ns: int) -> frozenset[str]:
-    """Every sync asks, and a large file takes a card many seconds."""
+def _wearers_named_in(path: Path, size: int, _changed_ns: int) -> frozenset[str]:
+    """Cached until the file changes: every sync asks, and a large file takes many seconds."""
     if not size:
         return frozenset()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

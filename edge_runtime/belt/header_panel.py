@@ -6,6 +6,7 @@ true length even if the belt stalls.
 
 import os
 import select
+from bisect import bisect
 from datetime import timedelta
 from itertools import accumulate
 from pathlib import Path
@@ -172,5 +173,5 @@ def _phase(light: Light, elapsed_s: float) -> tuple[bool, float]:
     """Whether the light is on after `elapsed_s` of its pattern, and for how much longer."""
     ends_s = list(accumulate(light.value))
     within_s = max(elapsed_s, 0) % ends_s[-1]
-    step = sum(within_s >= end_s for end_s in ends_s)
+    step = bisect(ends_s, within_s)
     return step % 2 == 0, ends_s[step] - within_s

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.battery import hours_per_charge, read_gauge
 from edge_runtime.belt.folder import BeltFolder
@@ -73,8 +74,7 @@ class StatusWriter:
             stamp = {"boot_id": clock.boot_id(), "monotonic_ns": now_ns, "pid": os.getpid()}
             self._written_ns = 0
             with suppress(OSError):  # On a full disk, try again next time.
-                with replacing(self._path) as draft:
-                    draft.write_text(status.model_copy(update=stamp).model_dump_json())
+                write_state(self._path, status.model_copy(update=stamp))
                 self._written_ns = now_ns
 
 
@@ -106,10 +106,7 @@ def read_health(folder: BeltFolder, log: EventLog) -> Health:
 
 
 def _last_status(folder: BeltFolder) -> Status:
-    try:
-        return Status.model_validate_json(folder.status.read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return Status()
+    return read_state(folder.status, Status) or Status()
 
 
 def _log_changes(before: Status, status: Status) -> None:

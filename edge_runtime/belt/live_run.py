@@ -54,7 +54,8 @@ class LiveRun:
         elapsed = to_frames(captured.end_ns - self._run.monotonic_start_ns)
         self._latest = ClockPoint(self.pipeline.position, elapsed)
         if batch:
-            self._store(batch, self._latest.sample - self._logged.sample >= _CLOCK_POINT_FRAMES)
+            clock_is_due = self._latest.sample - self._logged.sample >= _CLOCK_POINT_FRAMES
+            self._store(batch, with_clock=clock_is_due)
         return batch
 
     def mark(self, kind: str, monotonic_ns: int) -> None:

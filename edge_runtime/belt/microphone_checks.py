@@ -91,7 +91,7 @@ def _judge_tap(tapped: int, heard_on: Sequence[int]) -> Finding:
     if not heard_on:
         return Finding(subject, "not heard", "tap right on it, and check its wires")
     if len(heard_on) > 1:
-        detail = f"heard alike on channels {heard_on[0]} and {heard_on[1]}"
+        detail = f"heard alike on channels {' and '.join(map(str, heard_on))}"
         return Finding(subject, detail, "lay them apart on something soft, and tap more gently")
     (channel,) = heard_on
     mend = f"swap its wires or SEL pin with channel {channel}'s, or the two sites in the config"

@@ -24,7 +24,7 @@ class Monitor:
         self._words: list[Words] = []
         self._events: list[Event] = []
 
-    def hear(self, block: Words | Gap, batch: Batch) -> None:
+    def feed(self, block: Words | Gap, batch: Batch) -> None:
         """Take a block that the pipeline was just fed, and what that gave."""
         if self._viewers:
             self._words = [] if isinstance(block, Gap) else [*self._words, block.copy()]
@@ -75,7 +75,12 @@ def read_microphones(words: Words, pipeline: Pipeline, config: Config) -> list[M
                 peak_dbfs=round(20 * np.log10(peak / _FULL_SCALE), 1),
                 crest_db=round(20 * np.log10(peak / usual), 1),
                 offset_percent=round(100 * offset / _FULL_SCALE, 1),
-                lowest_bit=(changed_bits & -changed_bits).bit_length() - 1,
+                lowest_bit=_lowest_set_bit(changed_bits),
             )
         )
     return microphones
+
+
+def _lowest_set_bit(bits: int) -> int:
+    """Counted from 0, and -1 if none is set."""
+    return (bits & -bits).bit_length() - 1

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
@@ -26,8 +27,8 @@ class RecentError(BaseModel):
     message: str
     traceback: str = ""
     times: int = 1
-    boot_id: str  # these two of the last time
-    uptime_s: float
+    boot_id: str  # of the last time that it happened
+    uptime_s: float  # likewise
 
 
 class _File(BaseModel):
@@ -77,15 +78,12 @@ class _Keeper(logging.Handler):
             boot_id=clock.boot_id(),
             uptime_s=round(clock.monotonic_ns() / 1e9),
         )
-        with suppress(OSError, ValueError), replacing(self._path) as draft:
+        with suppress(OSError, ValueError):
             earlier = _read(self._path)
             error.times += sum(each.times for each in earlier if each.message == error.message)
             others = [each for each in earlier if each.message != error.message]
-            draft.write_text(_File(errors=[*others, error][-_KEPT:]).model_dump_json(), "utf-8")
+            write_state(self._path, _File(errors=[*others, error][-_KEPT:]))
 
 
 def _read(path: Path) -> list[RecentError]:
-    try:
-        return _File.model_validate_json(path.read_bytes()).errors
-    except (FileNotFoundError, ValidationError):
-        return []
+    return (read_state(path, _File) or _File()).errors

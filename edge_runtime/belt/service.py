@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from edge_runtime import clock, i2s
 from edge_runtime.belt.battery import BatteryWatch
-from edge_runtime.belt.current_setup import CurrentSetup
+from edge_runtime.belt.setup import CurrentSetup
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.health import Status, StatusWriter
@@ -27,7 +27,7 @@ from edge_runtime.sources.live import Capture, Captured
 
 LOW_BATTERY_EXIT = 75  # The unit powers the belt off on this status.
 _CHECK_FRAMES = i2s.RATE_HZ
-_CHORES_EVERY_S = 60
+_UPKEEP_EVERY_S = 60
 
 _logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Service:
         self._in_real_time = in_real_time
         self._battery = BatteryWatch(folder)
         self._gaps: Counter[str] = Counter()
-        self._chores_ns = clock.monotonic_ns()
+        self._upkeep_ns = clock.monotonic_ns()
         self._paused = False
         self._exit_status: int | None = None
 
@@ -85,14 +85,14 @@ class Service:
                 closing(self._start_capture(setup.config)) as capture,
             ):
                 notify_systemd("READY=1")
-                self._follow(capture, wearer)
+                self._process_blocks(capture, wearer)
         finally:
             self._panel.close()
 
-    def _follow(self, capture: Capture, wearer: str) -> None:
+    def _process_blocks(self, capture: Capture, wearer: str) -> None:
         unchecked_frames = _CHECK_FRAMES
         for number, captured in enumerate(capture):
-            was_pressed = self._hear(captured)
+            was_pressed = self._process_block(captured)
             if number == 0:
                 self._note_charge()
             unchecked_frames += captured.frames
@@ -100,12 +100,12 @@ class Service:
                 unchecked_frames = 0
                 if self._wearer() != wearer or self._current.reload():
                     return
-                self._keep_house(captured.problem)
+                self._check_and_publish(captured.problem)
             if self._exit_status is not None:
                 return
         self.stop()
 
-    def _hear(self, captured: Captured) -> bool:
+    def _process_block(self, captured: Captured) -> bool:
         """Take a block, and the presses made during it. Return whether there were any."""
         presses, meals_ns = self._panel.take_presses(), []
         for press in presses:
@@ -117,7 +117,8 @@ class Service:
         if self._paused:
             captured = captured._replace(block=Gap(captured.frames, "paused"))
         self._takes.write(captured, self._panel)
-        self._monitor.hear(captured.block, self._run.feed(captured))
+        batch = self._run.feed(captured)
+        self._monitor.feed(captured.block, batch)
         for meal_ns in meals_ns:
             self._run.mark("meal", meal_ns)
         return bool(presses)
@@ -133,12 +134,12 @@ class Service:
             _logger.info("Note: no pseudonym could be read, so the wearer is now %s", wearer)
         return wearer
 
-    def _keep_house(self, capture_problem: str) -> None:
+    def _check_and_publish(self, capture_problem: str) -> None:
         notify_systemd("WATCHDOG=1")
         if self._panel.battery_is_low():
             self.stop(LOW_BATTERY_EXIT)
-        if clock.monotonic_ns() - self._chores_ns >= _CHORES_EVERY_S * 1e9:
-            self._do_chores()
+        if clock.monotonic_ns() - self._upkeep_ns >= _UPKEEP_EVERY_S * 1e9:
+            self._do_upkeep()
         self._takes.look_for_request(self._panel)
         problem = self._current.problem or self._run.storage.problem or capture_problem
         self._panel.show(self._light(problem))
@@ -178,7 +179,7 @@ class Service:
             return Light.ASKING
         return Light.ATTENTION if problem or self._run.faulty_channels else Light.LISTENING
 
-    def _do_chores(self) -> None:
+    def _do_upkeep(self) -> None:
         self._age_takes()
         self._note_charge()
         if self._panel.problem:
@@ -190,5 +191,5 @@ class Service:
             self._run.note_charge(charge.percent, charge.state)
 
     def _age_takes(self) -> None:
-        before_ns, self._chores_ns = self._chores_ns, clock.monotonic_ns()
-        age_takes(self._folder, (self._chores_ns - before_ns) / 1e9)
+        before_ns, self._upkeep_ns = self._upkeep_ns, clock.monotonic_ns()
+        age_takes(self._folder, (self._upkeep_ns - before_ns) / 1e9)

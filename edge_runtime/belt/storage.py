@@ -50,10 +50,10 @@ class Storage:
         self.problem = ""
 
     def check(self) -> None:
-        """Look the log over. It takes a while, so do it before capture starts."""
+        """Mend the log if it is damaged. It takes a while, so do it before capture starts."""
         with suppress(OSError), self._file.locked():
             try:
-                self._tend_ballast()
+                self._update_ballast()
                 if not self._opened().is_intact():
                     self._mend()
             except DISK_ERRORS as error:
@@ -80,7 +80,7 @@ class Storage:
         self._close_log()
 
     def _write_waiting(self) -> None:
-        newly_full, stored = not self.problem, False
+        had_no_problem, stored = not self.problem, False
         try:
             if self._make_room():
                 self._commit(self._waiting)
@@ -96,7 +96,7 @@ class Storage:
         if not stored:
             self._hold(records)
             gap_frames = self._gap.end_sample - self._gap.start_sample if self._gap else 0
-            if newly_full or self._marks or gap_frames >= _GAP_RECORD_FRAMES:
+            if had_no_problem or self._marks or gap_frames >= _GAP_RECORD_FRAMES:
                 self._commit_held()
         return None
 
@@ -124,6 +124,7 @@ class Storage:
         self._log = None
 
     def _hold(self, records: Sequence[Record]) -> None:
+        """Of records that found no room, keep the marks, and their time as one gap."""
         for record in records:
             if isinstance(record, Mark):
                 self._marks.append(record)
@@ -154,7 +155,7 @@ class Storage:
 
     def _make_room(self) -> bool:
         """Prune what the station has, a little at a time. True if events may be added."""
-        free_bytes = self._tend_ballast()
+        free_bytes = self._update_ballast()
         log, limit_bytes = self._opened(), self._limit_bytes
         history_bytes = min(_MAX_HISTORY_BYTES, limit_bytes // 2)
         for _ in range(_PRUNES_A_WRITE):
@@ -162,12 +163,14 @@ class Storage:
             disk_has_room = free_bytes + file_bytes - used_bytes > 2 * _BALLAST_BYTES
             if (disk_has_room and used_bytes < history_bytes) or not log.prune(_PRUNE_RECORDS):
                 break
-        if used_bytes < history_bytes < limit_bytes < file_bytes and free_bytes > 3 * used_bytes:
-            log.compact()  # The quota was lowered.
+        quota_was_lowered = file_bytes > limit_bytes
+        has_room_to_compact = free_bytes > 3 * used_bytes
+        if quota_was_lowered and used_bytes < history_bytes and has_room_to_compact:
+            log.compact()
             self._close_log()  # SQLite's own limit could not be set below the file's size.
         return disk_has_room and used_bytes < limit_bytes * _EVENT_SHARE
 
-    def _tend_ballast(self) -> int:
+    def _update_ballast(self) -> int:
         """Hold some space back, so that a full disk can still be reported. Return what is free."""
         ballast, free_bytes = self._folder.ballast, shutil.disk_usage(self._folder.path).free
         if free_bytes < _BALLAST_BYTES:

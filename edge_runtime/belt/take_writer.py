@@ -1,5 +1,4 @@
-"""The service's part in a take. No light, no recording: only sound that was made while the wearer
-could see the light is saved."""
+"""Saving a take's audio. Only sound that was made while the light showed it is saved."""
 
 import logging
 import shutil

@@ -12,6 +12,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
@@ -75,14 +76,14 @@ def request_take(
         ask_until_ns=now_ns + CONSENT_S * 10**9 if ask_wearer else 0,
         sites=status.sites,
     )
-    _write(take, terms)
+    write_state(take / _TERMS, terms)
     return take
 
 
 def consent_to(take: Path) -> None:
     if (terms := read_terms(take)) and take_state(take) == "asking":
         until_ns = clock.monotonic_ns() + round(terms.duration_s * 1e9)
-        _write(take, terms.model_copy(update={"record_until_ns": until_ns}))
+        write_state(take / _TERMS, terms.model_copy(update={"record_until_ns": until_ns}))
 
 
 def stop_takes(folder: BeltFolder) -> None:
@@ -98,7 +99,7 @@ def age_takes(folder: BeltFolder, elapsed_s: float) -> None:
             if terms is None or terms.keep_s <= elapsed_s or take_state(take) == "declined":
                 shutil.rmtree(take)
             else:
-                _write(take, terms.model_copy(update={"keep_s": terms.keep_s - elapsed_s}))
+                write_state(take / _TERMS, terms.model_copy(update={"keep_s": terms.keep_s - elapsed_s}))
 
 
 def all_takes(folder: BeltFolder) -> list[Path]:
@@ -116,12 +117,4 @@ def take_state(take: Path) -> TakeState:
 
 
 def read_terms(take: Path) -> Terms | None:
-    try:
-        return Terms.model_validate_json((take / _TERMS).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return None
-
-
-def _write(take: Path, terms: Terms) -> None:
-    with replacing(take / _TERMS) as draft:
-        draft.write_text(terms.model_dump_json())
+    return read_state(take / _TERMS, Terms)

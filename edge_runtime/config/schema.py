@@ -1,26 +1,85 @@
 """What a config says, and the models that follow from it."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from edge_runtime import i2s
 from edge_runtime.bundle import Bundle, load_bundle, shipped_bundle, shipped_names
 from edge_runtime.config.boards import BOARDS, BoardName
-from edge_runtime.config.tables import (
-    Channel,
-    Pins,
-    Rules,
-    Table,
-    choose,
-    plain_word,
-)
 from edge_runtime.errors import SomasoundError
 from edge_runtime.pipeline import Assignment
 from edge_runtime.shirt import ShirtRules
-from edge_runtime.tasks import TASKS
+from edge_runtime.tasks import TASK_OF_SITE, TASKS
+
+_Pin = Annotated[int, Field(ge=2, le=27, strict=True)]
+
+
+def choose(choices: Iterable[object]) -> str:
+    return f"choose from {', '.join(map(str, choices))}"
+
+
+def plain_word(word: Any) -> Any:
+    """A site or a task as people type it, such as "Small intestine"."""
+    if not isinstance(word, str):
+        return word
+    word = re.sub(r"[\s-]+", "_", word.strip().lower())
+    return "oesophagus" if word == "esophagus" else word
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key, value in table.items() if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r} = {value!r:.60}; {choose(cls.model_fields)}")
+        return table
+
+
+class Channel(Table):
+    site: str
+    tasks: tuple[str, ...] | None = None  # by default, what the site suggests
+
+    @field_validator("site", mode="before")
+    @classmethod
+    def _want_a_known_site(cls, site: Any) -> Any:
+        if not isinstance(site, str) or plain_word(site) not in TASK_OF_SITE:
+            raise ValueError(choose(TASK_OF_SITE))
+        return plain_word(site)
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _want_a_list(cls, tasks: Any) -> Any:
+        if not isinstance(tasks, list | tuple):
+            raise ValueError(f'write a list such as ["bowel"], and {choose(TASKS)}')
+        return [plain_word(task) for task in tasks]
+
+    @property
+    def active_tasks(self) -> tuple[str, ...]:
+        return (TASK_OF_SITE[self.site].name,) if self.tasks is None else self.tasks
+
+
+class Rules(Table):
+    reject_room_sounds: bool = True
+    group_bowel_sounds: bool = True
+    judge_levels: bool = True
+    judge_contact: bool = True
+    off_skin_below_dbfs: float = Field(default=-88, ge=-140, le=0)
+    too_noisy_above_dbfs: float = Field(default=-35, ge=-140, le=0)
+
+
+class Pins(Table):
+    """GPIO numbers."""
+
+    led: _Pin = 12
+    button: _Pin = 13
+    low_battery: _Pin = 6  # pulled up, so an unwired pin never signals
 
 
 class Config(Table):
@@ -70,9 +129,9 @@ class Config(Table):
                     )
         if not self.tasks:
             raise ValueError(f"channels: none has a task; {choose(known_tasks)}")
-        for task in self.models.keys() - {*TASKS, *self.tasks}:
-            raise ValueError(f"models.{task}: no channel has this task; {choose(self.tasks)}")
         for task, path in self.models.items():
+            if task not in TASKS and task not in self.tasks:
+                raise ValueError(f"models.{task}: no channel has this task; {choose(self.tasks)}")
             if task in self.tasks and not set(path).isdisjoint("\b\f\n\r\t"):
                 raise ValueError(f"models.{task} = {path!r}: TOML reads \\ as an escape; write /")
         free = set(range(2, 28)) - board.claimed_pins
@@ -115,7 +174,8 @@ class Config(Table):
     def assignments(self, replacements: Iterable[Bundle] = ()) -> list[Assignment]:
         """Load each task's model. A replacement takes over the task that it names."""
         bundles = {bundle.description.task: bundle for bundle in replacements}
-        for task in bundles.keys() - self.tasks.keys():
+        if unused := bundles.keys() - self.tasks.keys():
+            task = min(unused)
             raise SomasoundError(
                 f"model {bundles[task].description.name} is for the task {task!r}, which no channel"
                 f" of the config has; {choose(self.tasks)}"

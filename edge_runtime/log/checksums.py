@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 from pydantic import TypeAdapter
 
+from edge_runtime.log.records import CHECKSUM
 from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.log.records import (
     DETAIL,
@@ -46,17 +47,20 @@ def with_checksums(rows: list[Row]) -> list[Row]:
 
 def all_match(stored: list[Row]) -> bool:
     """Whether rows match the checksums in their last column. Those of version 1 have none."""
-    found = checksums(row[:-1] for row in stored)
-    return all(row[-1] in (None, its) for row, its in zip(stored, found, strict=True))
+    found = checksums(row[:CHECKSUM] for row in stored)
+    return all(row[CHECKSUM] in (None, its) for row, its in zip(stored, found, strict=True))
 
 
-def are_plausible_marks(log_id: object, *seqs: object) -> bool:
+def is_plausible_state(log_id: object, *seqs: object) -> bool:
     is_an_id = isinstance(log_id, str) and re.fullmatch("[0-9a-f]{32}", log_id) is not None
     return is_an_id and all(isinstance(seq, int) and 0 <= seq < MAX_NUMBER for seq in seqs)
 
 
 def may_be_of_version_1(row: Row) -> bool:
-    """One bit can join two fields' headers, which moves the checksum into the column before it."""
+    """For a row without a checksum. Version 1 wrote no prominence either.
+
+    A flipped bit can shift a newer row's checksum into that column, and such a row is damaged.
+    """
     return row[NUMBERED_COLUMNS.index("prominence_db")] is None
 
 

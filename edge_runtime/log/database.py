@@ -16,6 +16,7 @@ Step = str | Callable[[sqlite3.Connection], None]
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_TOOBIG")
 # Noise can read as a length of gigabytes, and SQLite quotes a damaged schema in its messages.
 SQLITE_ERRORS = (sqlite3.Error, MemoryError, UnicodeDecodeError)
+_APPLICATION_ID_IN_HEADER = slice(68, 72)
 _MAX_SET_ASIDE = 3  # so that a failing disk is not filled with broken files
 
 
@@ -98,7 +99,7 @@ def holds(path: Path, schema: Schema) -> bool:
     with path.open("rb") as file:
         first_page = file.read(4096)
     first_table = str(schema.migrations[0][0])[:40].encode()
-    has_its_id = first_page[68:72] == schema.application_id.to_bytes(4)
+    has_its_id = first_page[_APPLICATION_ID_IN_HEADER] == schema.application_id.to_bytes(4)
     return path.name == schema.file_name or has_its_id or first_table in first_page
 
 

@@ -4,8 +4,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
+from edge_runtime.log.records import CHECKSUM
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.checksums import all_match, checksum, checksums, is_plausible, with_checksums
 from edge_runtime.log.database import is_damage, open_database, snapshot, transaction
@@ -40,7 +41,9 @@ _AS_STORED: list[Any] = [
 ]
 
 
-class Marks(NamedTuple):
+class LogState(NamedTuple):
+    """The one row of the table `log`."""
+
     log_id: str
     uploaded_seq: int
     pruned_seq: int
@@ -58,7 +61,7 @@ class EventLog:
         try:
             self._page_bytes: int = self._scalar("PRAGMA page_size")
             with snapshot(self._db):
-                self.log_id, _, pruned_seq = self._marks()
+                self.log_id, _, pruned_seq = self._state()
                 newest_seq = self._scalar("SELECT coalesce(max(seq), 0) FROM records")
                 self._require(self.last_seq == max(newest_seq, pruned_seq))
         except BaseException:
@@ -83,12 +86,12 @@ class EventLog:
     @property
     def uploaded_seq(self) -> int:
         """The station has committed every record up to this one."""
-        return self._marks().uploaded_seq
+        return self._state().uploaded_seq
 
     @property
     def pruned_seq(self) -> int:
         """Up to this one only runs, anchors and notes of losses are left."""
-        return self._marks().pruned_seq
+        return self._state().pruned_seq
 
     @property
     def backlog(self) -> int:
@@ -97,7 +100,8 @@ class EventLog:
 
     @property
     def used_bytes(self) -> int:
-        return self.sizes()[1]
+        _, used_bytes = self.sizes()
+        return used_bytes
 
     def sizes(self) -> tuple[int, int]:
         """Bytes in the file, and bytes in use. Pruned pages are filled again before it grows."""
@@ -110,7 +114,7 @@ class EventLog:
             for row in rows:  # The station is sent the original.
                 query = f"SELECT {COLUMNS} FROM records NOT INDEXED WHERE seq = ?"
                 originals = self._db.execute(query, (row[SEQ],)).fetchall()
-                self._require(all_match(originals) and [each[:-1] for each in originals] == [row])
+                self._require(all_match(originals) and [each[:CHECKSUM] for each in originals] == [row])
         return {row[SEQ]: Run.model_validate_json(row[DETAIL]) for row in rows}
 
     def start_run(self, run: Run) -> int:
@@ -154,27 +158,27 @@ class EventLog:
         """The battery's readings, each with its run."""
         query = f"SELECT {COLUMNS} FROM records WHERE seq > ? AND type = 'charge' ORDER BY seq"
         rows = self._checked(self._db.execute(query, (after_seq,)))
-        return [(row[RUN], Charge(*row[TYPE + 1 : TYPE + 4])) for row in rows]
+        return [(row[RUN], cast(Charge, from_row(row[TYPE:]))) for row in rows]
 
     def mark_uploaded(self, seq: int) -> None:
         """A station that has lost records lowers this, so that they are kept for it."""
         if seq > self.last_seq:
             raise SomasoundError(f"the station acknowledged record {seq}, which {self.path} lacks")
         with transaction(self._db):
-            self._set_marks(self._marks()._replace(uploaded_seq=seq))
+            self._set_state(self._state()._replace(uploaded_seq=seq))
 
     def prune(self, records: int) -> bool:
         """Delete about so many of the oldest uploaded records. False if none are left."""
         with transaction(self._db):
-            marks = self._marks()
-            until = min(marks.uploaded_seq, marks.pruned_seq + records)
-            if until <= marks.pruned_seq:
+            state = self._state()
+            until = min(state.uploaded_seq, state.pruned_seq + records)
+            if until <= state.pruned_seq:
                 return False
             self._db.execute(
                 "DELETE FROM records WHERE seq > ? AND seq <= ? AND detail IS NULL",
-                (marks.pruned_seq, until),
+                (state.pruned_seq, until),
             )
-            self._set_marks(marks._replace(pruned_seq=until))
+            self._set_state(state._replace(pruned_seq=until))
         return True
 
     def keep_within(self, database_bytes: int, journal_bytes: int) -> None:
@@ -198,13 +202,13 @@ class EventLog:
         if self._scalar("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise SomasoundError(f"another program is reading {self.path}; try again")
 
-    def take_over(self, marks: Marks, last_seq: int, rows: Iterable[Row]) -> None:
+    def take_over(self, state: LogState, last_seq: int, rows: Iterable[Row]) -> None:
         """Make this empty log the continuation of a damaged one, with rows under their numbers."""
         with transaction(self._db):
-            self._set_marks(marks)
+            self._set_state(state)
             self._db.execute("INSERT INTO sqlite_sequence VALUES ('records', ?)", (last_seq,))
             self._write(rows)
-        self.log_id = marks.log_id
+        self.log_id = state.log_id
 
     def is_intact(self) -> bool:
         """Check the file's structure and its runs. Other records are checked as they are read."""
@@ -228,17 +232,19 @@ class EventLog:
             needed = {boot_id, *(run.boot_id for run in runs.values() if run.wearer != wearer)}
             spent = {runs[run_id].boot_id for run_id in theirs} - needed
 
-            def goes(row: Row) -> bool:
+            def is_erased(row: Row) -> bool:
                 if row[TYPE] == "anchor":
                     return anchor_in(row).boot_id in spent
                 return row[RUN] in theirs
 
-            ranges: list[list[int]] = []
-            for row in filter(goes, self.all_rows() if theirs else ()):
-                if ranges and ranges[-1][1] + 1 == first_seq_of(row):
-                    ranges[-1][1] = row[SEQ]
-                else:
-                    ranges.append([first_seq_of(row), row[SEQ]])
+            ranges: list[tuple[int, int]] = []  # the first and the last number of each
+            last_seq = None
+            for row in filter(is_erased, self.all_rows() if theirs else ()):
+                first_seq = first_seq_of(row)
+                if last_seq == first_seq - 1:
+                    first_seq, _ = ranges.pop()
+                last_seq = row[SEQ]
+                ranges.append((first_seq, last_seq))
             query = "DELETE FROM records WHERE seq BETWEEN ? AND ?"
             deleted = self._db.executemany(query, ranges).rowcount
             pruned_seq = self.pruned_seq
@@ -272,6 +278,7 @@ class EventLog:
         return rows
 
     def _copies(self, record_type: str, newest: int = -1) -> list[Row]:
+        """Runs or anchors, oldest first, from the index that holds a second copy of them."""
         query = (
             f"SELECT {COLUMNS} FROM records INDEXED BY copies WHERE detail NOT NULL AND type = ?"
             " ORDER BY seq DESC LIMIT ?"
@@ -280,23 +287,25 @@ class EventLog:
 
     def _checked(self, cursor: sqlite3.Cursor, runs: Mapping[int, Run] | None = None) -> list[Row]:
         stored = cursor.fetchall()
-        rows = [row[:-1] for row in stored]
-        stated = [row[-1] for row in stored]
+        rows = [row[:CHECKSUM] for row in stored]
+        stated = [row[CHECKSUM] for row in stored]
         if (found := checksums(rows)) != stated:
             runs = self.runs() if runs is None else runs  # Rows of version 1 must fit theirs.
             for row, its, expected in zip(rows, found, stated, strict=True):
                 self._require(is_plausible(row, runs) if expected is None else its == expected)
         return rows
 
-    def _marks(self) -> Marks:
+    def _state(self) -> LogState:
         rows = self._db.execute("SELECT * FROM log NOT INDEXED").fetchall()
-        self._require(len(rows) == 1 and checksum(rows[0][:-1]) == rows[0][-1])
-        return Marks(*rows[0][:-1])
+        self._require(len(rows) == 1)
+        *state, stated_checksum = rows[0]
+        self._require(checksum(tuple(state)) == stated_checksum)
+        return LogState(*state)
 
-    def _set_marks(self, marks: Marks) -> None:
+    def _set_state(self, state: LogState) -> None:
         self._db.execute(
             "UPDATE log SET (log_id, uploaded_seq, pruned_seq, checksum) = (?, ?, ?, ?)",
-            (*marks, checksum(tuple(marks))),
+            (*state, checksum(tuple(state))),
         )
 
     def _require(self, is_sound: bool) -> None:

@@ -5,6 +5,7 @@ them is damaged. Here each page is read by itself, so damage costs only the rows
 The layout is that of https://www.sqlite.org/fileformat2.html.
 """
 
+import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -24,7 +25,7 @@ _UNREADABLE = (ValueError, IndexError, TypeError, struct.error)
 
 T = TypeVar("T")
 # From a row's values, and its rowid if it has one, to what it means; None if it is not sound.
-# The last argument says that a bit was changed to get it, so that only a checksum may vouch for it.
+# The last argument says that a bit was changed to get it, so it needs a matching checksum.
 Recognise = Callable[[list[Any], int | None, bool], T | None]
 
 
@@ -40,7 +41,7 @@ class _Pages:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb")
-        self.count = -(-path.stat().st_size // PAGE_BYTES)
+        self.count = math.ceil(path.stat().st_size / PAGE_BYTES)
         self._newer: dict[int, bytes] = {}
         with suppress(FileNotFoundError):
             self._apply(Path(f"{path}-wal").read_bytes())
@@ -79,7 +80,7 @@ def _rows_of_page(pages: _Pages, number: int, recognise: Recognise[T]) -> Iterat
         start = header + (12 if kind == _INDEX_INTERIOR else 8)
         return [*struct.unpack_from(f">{(PAGE_BYTES - start) // 2}H", page, start)]
 
-    # The page's own word on its kind and its count of rows may be what was damaged.
+    # The kind and the count of rows in the page's header may be what was damaged.
     readable = (k for k in _KINDS_WITH_ROWS for at in pointers(k)[:2] if row_at(page, at, k))
     kind = next(readable, page[header])
     if kind not in _KINDS_WITH_ROWS:
@@ -94,10 +95,13 @@ def _rows_of_page(pages: _Pages, number: int, recognise: Recognise[T]) -> Iterat
             break
         else:
             failed.append(offset)
-    for offset in failed if len(failed) <= _MAX_REPAIRS_A_PAGE else ():
+    if len(failed) > _MAX_REPAIRS_A_PAGE:
+        return
+    for offset in failed:
         # A changed offset can lead to another sound row, so the search does not stop at the first.
-        attempts = (row_at(*changed, kind, True) for changed in _one_bit_changed(page, offset))
-        yield from filter(None, attempts)
+        for content, its_offset in _one_bit_changed(page, offset):
+            if row := row_at(content, its_offset, kind, repaired=True):
+                yield row
 
 
 def _one_bit_changed(page: bytes, offset: int) -> Iterator[tuple[bytes, int]]:

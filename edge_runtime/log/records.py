@@ -170,6 +170,8 @@ SEQ, RUN, TYPE, KIND, START, END, SCORE, DETAIL = map(
     NUMBERED_COLUMNS.index,
     ("seq", "run", "type", "kind", "start_sample", "end_sample", "score", "detail"),
 )
+CHECKSUM = len(NUMBERED_COLUMNS)  # In a file, a row's checksum comes after all these.
+_NO_EVENT_FIELDS = (None,) * (DETAIL - SCORE)
 MAX_NUMBER = 2**40  # what the wire carries
 # For the migrations of the log and the store, which must never change.
 VERSION_1_COLUMNS = (
@@ -180,47 +182,62 @@ VERSION_1_COLUMNS = (
 
 
 def to_row(record: Record) -> Row:
-    row: Row
     match record:
         case Event():
             return ("event", *record, None)
-        case Coverage():
-            row = ("coverage", *record)
-        case Mark():
-            row = ("mark", None, record.kind, record.sample, record.sample)
-        case ClockPoint():
-            row = ("clock", None, None, *record)
-        case Charge():
-            row = ("charge", *record, record.sample)
+        case Coverage(mask, state, start, end):
+            return _row("coverage", mask, state, start, end)
+        case Mark(kind, sample):
+            return _row("mark", kind=kind, start=sample, end=sample)
+        case ClockPoint(sample, monotonic_sample):
+            return _row("clock", start=sample, end=monotonic_sample)
+        case Charge(percent, state, sample):
+            return _row("charge", percent, state, start=sample, end=sample)
         case Anchor():
-            no_more = [None] * (len(Event._fields) - 4)
-            row = ("anchor", None, None, 0, 0, *no_more, json.dumps(record._asdict()))
+            return _row("anchor", start=0, end=0, detail=json.dumps(record._asdict()))
         case Run():
-            row = ("run", *[None] * len(Event._fields), record.model_dump_json())
-    return row + (None,) * (len(ROW_COLUMNS) - len(row))
-
-
-def anchor_in(row: Row) -> Anchor:
-    return _ANCHOR.validate_json(row[-1])
+            return _row("run", detail=record.model_dump_json())
 
 
 def from_row(row: Row) -> Record:
-    match row[0]:
+    record_type, channel, kind, start, end, *event_only, detail = row
+    match record_type:
         case "event":
-            return Event(*row[1:-1])
+            return Event(channel, kind, start, end, *event_only)
         case "coverage":
-            return Coverage(*row[1:5])
+            return Coverage(channel, kind, start, end)
         case "mark":
-            return Mark(*row[2:4])
+            return Mark(kind, start)
         case "clock":
-            return ClockPoint(*row[3:5])
+            return ClockPoint(start, end)
         case "charge":
-            return Charge(*row[1:4])
+            return Charge(channel, kind, start)
         case "anchor":
-            return anchor_in(row)
+            return _ANCHOR.validate_json(detail)
         case "run":
-            return Run.model_validate_json(row[-1])
-    raise ValueError(f"unknown record type {row[0]!r}")
+            return Run.model_validate_json(detail)
+    raise ValueError(f"unknown record type {record_type!r}")
+
+
+def anchor_in(row: Row) -> Anchor:
+    """Of a numbered row."""
+    return _ANCHOR.validate_json(row[DETAIL])
+
+
+def run_row(seq: int, detail: str) -> Row:
+    """A numbered row, for a run that is JSON already."""
+    return (seq, seq, *_row("run", detail=detail))
+
+
+def _row(
+    record_type: str,
+    channel: int | None = None,
+    kind: str | None = None,
+    start: int | None = None,
+    end: int | None = None,
+    detail: str | None = None,
+) -> Row:
+    return (record_type, channel, kind, start, end, *_NO_EVENT_FIELDS, detail)
 
 
 # A log's numbers have no holes. Where records are gone, one row takes the last of their numbers
@@ -229,11 +246,11 @@ ERASED = "erased"
 
 
 def lost_row(first_seq: int, last_seq: int, run_id: int, time: Coverage) -> Row:
-    return (last_seq, run_id, *to_row(time)[:-1], str(first_seq))
+    return (last_seq, run_id, *_row("coverage", *time, detail=str(first_seq)))
 
 
 def erased_row(first_seq: int, last_seq: int) -> Row:
-    return (last_seq, 0, ERASED, *[None] * (len(ROW_COLUMNS) - 2), str(first_seq))
+    return (last_seq, 0, *_row(ERASED, detail=str(first_seq)))
 
 
 def is_lost_row(row: Row) -> bool:

@@ -8,16 +8,17 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edge_runtime.log.records import CHECKSUM
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.checksums import (
-    are_plausible_marks,
+    is_plausible_state,
     checksum,
     is_plausible,
     may_be_of_version_1,
 )
 from edge_runtime.log.database import SQLITE_ERRORS
-from edge_runtime.log.event_log import EventLog, Marks
+from edge_runtime.log.event_log import EventLog, LogState
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import (
     DETAIL,
@@ -40,11 +41,10 @@ from edge_runtime.log.records import (
     lost_row,
     mask_of,
 )
-from edge_runtime.log.schema import STORED_COLUMNS
+from edge_runtime.log.schema import STORED_COLUMNS, VERSION_1_FIELDS
 
 _LONGEST_COMMIT_SAMPLES = 120 * RATE_HZ  # ten times what the detectors trail by
 _ROWS_A_HEARTBEAT = 5000
-_VERSION_1_FIELDS = STORED_COLUMNS.index("detail") + 1
 
 
 class FoundRow(NamedTuple):
@@ -66,9 +66,9 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
         # A temporary table sorts more rows than a belt's memory holds.
         columns = ", ".join(NUMBERED_COLUMNS[1:])
         scratch.execute(f"CREATE TABLE found (seq INTEGER PRIMARY KEY, {columns}, has_checksum)")
-        marks, last_seq = _collect(damaged, scratch, log_id)
-        if not marks.log_id:  # Under a new id the station would store sent records again.
-            marks = Marks(log.log_id, 0, 0)
+        state, last_seq = _collect(damaged, scratch, log_id)
+        if not state.log_id:  # Under a new id the station would store sent records again.
+            state = LogState(log.log_id, 0, 0)
             scratch.execute("DELETE FROM found")
         runs = {
             row[SEQ]: Run.model_validate_json(row[DETAIL])
@@ -77,13 +77,14 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
         (newest_seq,) = scratch.execute(
             "SELECT coalesce(max(seq), 0) FROM found WHERE has_checksum OR ? = 0", (last_seq,)
         ).fetchone()
-        last_seq = max(last_seq, newest_seq, marks.uploaded_seq, marks.pruned_seq)
+        last_seq = max(last_seq, newest_seq, state.uploaded_seq, state.pruned_seq)
         found = scratch.execute("SELECT * FROM found WHERE seq <= ? ORDER BY seq", (last_seq,))
         rows: Iterable[Row] = (
-            row[:-1] for row in found if _belongs(row[:-1], row[-1], runs, marks.pruned_seq)
+            tuple(row) for *row, has_checksum in found
+            if _belongs(tuple(row), has_checksum, runs, state.pruned_seq)
         )
-        if marks.pruned_seq < newest_seq < last_seq and _surely_ends_at(damaged, newest_seq):
-            rows = chain(rows, [erased_row(newest_seq + 1, last_seq)])  # Only the count was hit.
+        if state.pruned_seq < newest_seq < last_seq and _surely_ends_at(damaged, newest_seq):
+            rows = chain(rows, [erased_row(newest_seq + 1, last_seq)])  # Only `last_seq` was wrong.
         lost_records = 0
 
         def counted(rows: Iterable[Row]) -> Iterator[Row]:
@@ -93,7 +94,7 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
                     lost_records += row[SEQ] - first_seq_of(row) + 1
                 yield row
 
-        log.take_over(marks, last_seq, counted(account_for(rows, marks.pruned_seq, last_seq, runs)))
+        log.take_over(state, last_seq, counted(account_for(rows, state.pruned_seq, last_seq, runs)))
     return lost_records
 
 
@@ -158,17 +159,17 @@ def _starts_a_commit(row: Row, before: list[Row]) -> bool:
     return row[TYPE] == "event" or row[START] > before[0][START] + _LONGEST_COMMIT_SAMPLES
 
 
-def _collect(damaged: Path, scratch: sqlite3.Connection, log_id: str) -> tuple[Marks, int]:
-    marks, last_seq = Marks(log_id, 0, 0), 0
+def _collect(damaged: Path, scratch: sqlite3.Connection, log_id: str) -> tuple[LogState, int]:
+    state, last_seq = LogState(log_id, 0, 0), 0
     insert = f"INSERT OR IGNORE INTO found VALUES (?{', ?' * len(NUMBERED_COLUMNS)})"
     for found in _with_heartbeat(rows_in(damaged, _recognise)):
         if isinstance(found, FoundRow):
             scratch.execute(insert, (*found.row, found.has_checksum))
-        elif isinstance(found, Marks):
-            marks = found
+        elif isinstance(found, LogState):
+            state = found
         else:
             last_seq = found.seq
-    return marks, last_seq
+    return state, last_seq
 
 
 def _surely_ends_at(damaged: Path, seq: int) -> bool:
@@ -186,8 +187,8 @@ def _belongs(row: Row, has_checksum: bool, runs: Mapping[int, Run], pruned_seq: 
 
 def _recognise(
     values: list[Any], rowid: int | None, repaired: bool
-) -> FoundRow | Marks | _LastSeq | None:
-    if len(values) >= _VERSION_1_FIELDS:
+) -> FoundRow | LogState | _LastSeq | None:
+    if len(values) >= VERSION_1_FIELDS:
         if rowid is not None:
             values[0] = rowid
         found = found_row(STORED_COLUMNS, values[: len(STORED_COLUMNS)], repaired)
@@ -195,11 +196,11 @@ def _recognise(
         return None if is_bad_run else found
     match values:
         case [str(log_id), int(uploaded_seq), int(pruned_seq), int(stated), *_]:
-            marks = Marks(log_id, uploaded_seq, pruned_seq)
-            return marks if checksum(tuple(marks)) == stated else None
+            state = LogState(log_id, uploaded_seq, pruned_seq)
+            return state if checksum(tuple(state)) == stated else None
         case [str(log_id), int(uploaded_seq), int(pruned_seq)] if not repaired:  # version 1
-            marks = Marks(log_id, uploaded_seq, pruned_seq)
-            return marks if are_plausible_marks(*marks) else None
+            state = LogState(log_id, uploaded_seq, pruned_seq)
+            return state if is_plausible_state(*state) else None
         case ["records", int(last_seq)] if 0 <= last_seq < MAX_NUMBER and not repaired:
             return _LastSeq(last_seq)
     return None
@@ -209,7 +210,7 @@ _numbered = itemgetter(*NUMBERED_COLUMNS)
 
 
 def found_row(columns: Iterable[str], values: list[Any], repaired: bool) -> FoundRow | None:
-    """A record from its values in the file, unless its checksum speaks against it."""
+    """A record from its values in the file, or None if its checksum does not match."""
     named = dict(zip_longest(columns, values))
     row = _numbered(named)
     if isinstance(row[SCORE], int):  # SQLite stores a whole real number as an integer.

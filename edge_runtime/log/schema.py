@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from edge_runtime.log.checksums import are_plausible_marks, checksum
+from edge_runtime.log.checksums import is_plausible_state, checksum
 from edge_runtime.log.database import Schema
 from edge_runtime.log.records import NUMBERED_COLUMNS, VERSION_1_COLUMNS, erased_row
 
@@ -13,15 +13,16 @@ STORED_COLUMNS = (
     *("seq", "run", *(column.split()[0] for column in VERSION_1_COLUMNS.split(","))),
     *("prominence_db", "checksum"),
 )
+VERSION_1_FIELDS = STORED_COLUMNS.index("detail") + 1
 
 
 def _account_for_version_1(db: sqlite3.Connection) -> None:
     """Version 1 left no trace of a deleted wearer but a hole, before a run or at the end."""
-    marks = db.execute("SELECT log_id, uploaded_seq, pruned_seq FROM log").fetchone()
-    if not (marks and are_plausible_marks(*marks)):
+    state = db.execute("SELECT log_id, uploaded_seq, pruned_seq FROM log").fetchone()
+    if not (state and is_plausible_state(*state)):
         return  # Without a checksum, the log counts as damaged.
-    db.execute("UPDATE log SET checksum = ?", (checksum(marks),))
-    _, _, pruned_seq = marks
+    db.execute("UPDATE log SET checksum = ?", (checksum(state),))
+    _, _, pruned_seq = state
     holes = db.execute(
         "SELECT max(:pruned, (SELECT coalesce(max(seq), 0) FROM records WHERE seq < next)) + 1,"
         " next - 1 FROM (SELECT seq AS next FROM records WHERE type = 'run'"

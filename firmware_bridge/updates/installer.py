@@ -15,6 +15,7 @@ from typing import Literal, NoReturn
 
 from pydantic import ValidationError
 
+from edge_runtime.state_file import read_state, write_state
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.errors import SomasoundError
@@ -31,9 +32,10 @@ _RECENT_RECORDS = 200
 class _Journal(Update):
     version: Literal[1] = 1
     package: str = ""
-    target: str = ""  # these three as the link's text
-    on_trial: str = ""  # outlasts a later update that is refused
-    previous: str = ""
+    # Setup folders, written as the target of the link `setup`.
+    target: str = ""  # of the newest update
+    on_trial: str = ""  # stays on trial if a later update is refused
+    previous: str = ""  # the last that is known to work, for a rollback
     state_before: str = ""
     seq_before: int = 0
 
@@ -44,10 +46,7 @@ class Installer:
         self._lock = threading.Lock()
         self._begun = threading.Event()
         self._failing_s = 0.0
-        try:
-            self._journal = _Journal.model_validate_json(self._path.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            self._journal = _Journal(state="none")
+        self._journal = read_state(self._path, _Journal) or _Journal(state="none")
 
     @property
     def update(self) -> Update:
@@ -65,15 +64,14 @@ class Installer:
 
     def begin(self, sha256: str, package: Path) -> None:
         with self._lock:
+            is_proven = not self._journal.on_trial
             self._note(
                 state="testing",
                 sha256=sha256,
                 problem="",
                 package=str(package.relative_to(self._folder.path)),
                 target=f"setups/update-{secrets.token_hex(6)}",
-                previous=self._journal.previous
-                if self._journal.on_trial
-                else self._folder.setup_target,
+                previous=self._folder.setup_target if is_proven else self._journal.previous,
             )
         self._begun.set()
 
@@ -105,8 +103,8 @@ class Installer:
             test = subprocess.run(
                 command, capture_output=True, text=True, timeout=_SELF_TEST_LIMIT_S
             )
-            last_words = test.stderr.strip().rpartition("\n")[2] if test.returncode == 1 else ""
-            problem = (last_words or "it crashed") if test.returncode else ""
+            last_line = test.stderr.strip().rpartition("\n")[2] if test.returncode == 1 else ""
+            problem = (last_line or "it crashed") if test.returncode else ""
         except subprocess.TimeoutExpired:
             problem = "it hung"
         if problem:
@@ -127,7 +125,7 @@ class Installer:
         taken_up = Path(status.setup) == self._folder.setup.resolve()
         if taken_up and status.state == "listening" and self._has_analysed_sound():
             self._end("installed")
-        elif self._is_excused(status.state):
+        elif self._would_not_listen_anyway(status.state):
             if journal.state == "trial":
                 self._note(state="waiting")
         else:
@@ -138,8 +136,8 @@ class Installer:
                 self._folder.switch_setup(journal.previous)
                 self._end("rolled_back", status.problem or "the belt did not listen with it")
 
-    def _is_excused(self, state: str) -> bool:
-        """A belt that would not be listening anyway proves nothing against the update."""
+    def _would_not_listen_anyway(self, state: str) -> bool:
+        """Then its silence says nothing against the update."""
         if state == "stopped" and self._journal.state_before == "stopped":
             newest_run = max(self._folder.log_file.use(lambda log: log.runs()), default=0)
             return newest_run <= self._journal.seq_before  # Otherwise it ran, and died.
@@ -147,18 +145,18 @@ class Installer:
         return lasting or state == "paused"
 
     def _has_analysed_sound(self) -> bool:
-        from edge_runtime.signal.quality import (
-            CHANNEL_FAULTS,  # It brings NumPy, which syncing can spare.
-        )
+        # It loads NumPy, which syncing does not need.
+        from edge_runtime.signal.quality import CHANNEL_FAULTS
 
-        newest = self._folder.log_file.use(
+        recent = self._folder.log_file.use(
             lambda log: list(log.entries(log.last_seq - _RECENT_RECORDS))
         )
+        if not recent or (newest_run := recent[-1].run) <= self._journal.seq_before:
+            return False
         return any(
-            run == newest[-1].run > self._journal.seq_before
-            and isinstance(record, Coverage)
-            and record.state in (USABLE, *CHANNEL_FAULTS)
-            for _, run, record in newest
+            isinstance(entry.record, Coverage) and entry.record.state in (USABLE, *CHANNEL_FAULTS)
+            for entry in recent
+            if entry.run == newest_run
         )
 
     def _end(self, state: str, problem: str = "") -> None:
@@ -170,6 +168,5 @@ class Installer:
 
     def _note(self, **changes: object) -> None:
         journal = self._journal.model_copy(update=changes)
-        with replacing(self._path) as draft:
-            draft.write_text(journal.model_dump_json())
+        write_state(self._path, journal)
         self._journal = journal

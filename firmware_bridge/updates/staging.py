@@ -36,7 +36,9 @@ def stage(package: Path, current: Path, target: Path, given_config: Path | None 
         config = load_config(in_force)
     else:
         raise SomasoundError("this belt has no config of its own; start it, or send one along")
-    for task in {Path(name).stem for name in sent if name != CONFIG_NAME} - config.tasks.keys():
+    sent_tasks = {Path(name).stem for name in sent if name != CONFIG_NAME}
+    if unused := sent_tasks - config.tasks.keys():
+        task = min(unused)
         raise SomasoundError(f"no channel has the task {task!r}; send a config that gives it one")
     for name, content in (files | sent).items():
         with replacing(target / name) as draft:

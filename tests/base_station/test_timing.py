@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from base_station.store.timing import Anchor, BootClock, Span, time_runs
+from base_station.store.timing import Anchor, BootClock, RunClock, time_runs
 
 HOUR, NOON = 3600, 1_800_000_000
 
@@ -12,7 +12,7 @@ def anchor(monotonic_s, utc_s, error_s=0.01):
 
 
 def span(boot, start_s, length_s, received_s=NOON + 1000 * HOUR):
-    return Span(boot, start_s, length_s * 48_000, received_s)
+    return RunClock(boot, start_s, length_s * 48_000, received_s)
 
 
 @given(st.floats(-100e-6, 100e-6), st.integers(0, 72))
@@ -50,7 +50,7 @@ def test_a_lone_unanchored_boot_is_bounded_only_by_its_arrival():
 
 def test_clock_points_correct_the_microphones_own_drift():
     points = [(48_000 * 600, 48_000 * 601), (48_000 * 1200, 48_000 * 1201)]
-    timing = BootClock([anchor(0, NOON)]).timing(Span("a", 0, 48_000 * 1800, NOON, points))
+    timing = BootClock([anchor(0, NOON)]).timing(RunClock("a", 0, 48_000 * 1800, NOON, points))
     samples = [48_000 * seconds for seconds in (0, 300, 900, 1800)]
     assert timing.utc_s(samples) - NOON == pytest.approx([0, 300.5, 901, 1801], abs=1e-3)
     assert timing.sample_at(timing.utc_s(samples)) == pytest.approx(samples, abs=1)

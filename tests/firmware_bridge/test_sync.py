@@ -14,7 +14,7 @@ from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.event_log import EventLog, Marks
+from edge_runtime.log.event_log import EventLog, LogState
 from edge_runtime.log.records import to_row
 from firmware_bridge.client import Client
 from tests.firmware_bridge.rig import logged, make_records, make_run, stored
@@ -117,7 +117,7 @@ def test_a_wearer_is_known_as_soon_as_they_are_assigned(rig):
 def test_a_new_station_does_not_ask_for_every_number_that_was_pruned(rig):
     with EventLog(rig.belt.log) as log:
         runs = [(seq, seq, *to_row(make_run())) for seq in (1, 10**7, 2 * 10**7)]
-        log.take_over(Marks(log.log_id, 3 * 10**7, 3 * 10**7), 3 * 10**7, runs)
+        log.take_over(LogState(log.log_id, 3 * 10**7, 3 * 10**7), 3 * 10**7, runs)
     rig.record(5)
     assert rig.sync().records == 9
     assert stored(rig.store) == logged(rig.belt.log)

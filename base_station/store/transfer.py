@@ -1,4 +1,4 @@
-"""Carrying a store's records to another store, with what dates them and what is lost.
+"""Copying a store's records to another store, with what dates them and what is lost.
 
 A piece stands by itself, holds one wearer at most, and may be taken in any order and any number of
 times. A cursor says what was handed out, not where the store stood, so it stays right when the
@@ -8,11 +8,14 @@ store is mended or restored from a backup.
 import zlib
 from collections.abc import Iterator, Mapping
 from itertools import chain, groupby
-from typing import Annotated, Literal
+from operator import itemgetter
+from typing import Annotated, Literal, NamedTuple
 
 import msgpack
 from pydantic import Field, TypeAdapter, ValidationError
 
+from edge_runtime.log.records import run_row
+from edge_runtime.log.records import CHECKSUM
 from base_station.store.losses import Loss
 from base_station.store.schema import SCHEMA
 from base_station.store.store import Arrival, Store
@@ -33,11 +36,16 @@ from firmware_bridge.errors import BadMessage
 from firmware_bridge.messages import Batch, Count, Label, Message, unpack
 
 Cursor = Mapping[str, list[int]]  # can be kept as JSON
-Piece = tuple[str | None, bytes, Cursor]  # its wearer, its content, and the cursor once it is sent
 
 _BATCHES_A_PIECE = 32  # about 0.6 MB
 _ANCHORS_A_PIECE = 4096
 _SLOTS_A_DAY = 144
+
+
+class Piece(NamedTuple):
+    wearer: str | None  # None for anchors and losses
+    content: bytes
+    cursor: Cursor  # once this piece is sent
 
 
 class _Records(Message):
@@ -70,7 +78,7 @@ _CONTENT: TypeAdapter[_Records | _Anchors | _Losses] = TypeAdapter(
 )
 
 
-def pieces(
+def pieces_of(
     store: Store, cursor: Cursor | None = None, wearer: str | None = None
 ) -> Iterator[Piece]:
     """All that `cursor` lacks. With `wearer`, only their runs, and what is known of their belts."""
@@ -82,17 +90,19 @@ def pieces(
         " WHERE wearer = coalesce(?, wearer) ORDER BY runs.id",
         (wearer,),
     ).fetchall()
-    all_belts = store.db.execute("SELECT belt FROM anchors UNION SELECT belt FROM logs").fetchall()
-    belts = {belt for _, belt, _ in runs} if wearer is not None else {b for (b,) in all_belts}
+    belts = {belt for _, belt, _ in runs}
+    if wearer is None:
+        query = "SELECT belt FROM anchors UNION SELECT belt FROM logs"
+        belts = {belt for (belt,) in store.db.execute(query)}
     for belt in sorted(belts):  # Anchors go first, so that runs arrive dated.
         for content in chain(_anchors_of(store, belt, sent), _losses_of(store, belt, sent)):
-            yield None, content.encode(), dict(sent)
+            yield Piece(None, content.encode(), dict(sent))
     for run_id, belt, log_id in runs:
         for its_wearer, records in _records_of(store, run_id, belt, log_id, sent):
-            yield its_wearer, records.encode(), dict(sent)
+            yield Piece(its_wearer, records.encode(), dict(sent))
 
 
-def take(store: Store, piece: bytes) -> int:
+def add_piece(store: Store, piece: bytes) -> int:
     """Add a piece to a store, and count the records that were new to it."""
     content = unpack(piece, _CONTENT)
     if isinstance(content, _Anchors):
@@ -111,7 +121,7 @@ def take(store: Store, piece: bytes) -> int:
         raise BadMessage("a piece's records are not of one run")
     arrival = Arrival(content.received_utc_s, content.generation)
     try:
-        return store.add_carried(content.belt, content.log_id, rows, arrival)
+        return store.add_transferred(content.belt, content.log_id, rows, arrival)
     except ValidationError as error:
         raise BadMessage(f"a piece holds a bad run: {describe_invalid(error)}") from error
 
@@ -124,8 +134,8 @@ def _anchors_of(store: Store, belt: str, sent: dict[str, list[int]]) -> Iterator
         (belt,),
     ).fetchall()
     due: list[Row] = []
-    for day, group in groupby(rows, key=lambda row: row[0]):
-        anchors = [row[1:] for row in group]
+    for day, group in groupby(rows, key=itemgetter(0)):
+        anchors = [tuple(anchor) for _day, *anchor in group]
         if _has_changed(f"anchors/{belt}/{day}", anchors, sent):
             due += anchors
         if len(due) >= _ANCHORS_A_PIECE:
@@ -169,12 +179,12 @@ def _records_of(
         " WHERE run = ? AND seq > ? ORDER BY seq",
         (run_id, after_seq),
     )
-    run_row = (seq, seq, "run", *[None] * (len(ROW_COLUMNS) - 2), detail)
+    run = run_row(seq, detail)
     size = batches.MAX_RECORDS - 1
     while (some := stored.fetchmany(_BATCHES_A_PIECE * size)) or key not in sent:
         if not all_match(some):
             raise SCHEMA.damaged(store.path)
-        rows = [(row[SEQ], seq, *row[TYPE:-1]) for row in some]
+        rows = [(row[SEQ], seq, *row[TYPE:CHECKSUM]) for row in some]
         starts = range(0, len(rows) or 1, size)
         count += len(rows)
         sent[key] = [count, rows[-1][SEQ] if rows else 0]
@@ -185,6 +195,6 @@ def _records_of(
                 log_id=log_id,
                 received_utc_s=received_utc_s,
                 generation=generation,
-                batches=[batches.pack([run_row, *rows[start : start + size]]) for start in starts],
+                batches=[batches.pack([run, *rows[start : start + size]]) for start in starts],
             ),
         )

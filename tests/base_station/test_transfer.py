@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from base_station.store.carrying import pieces, take
+from base_station.store.transfer import pieces_of, add_piece
 from base_station.store.losses import Loss
 from base_station.store.reading import reading
 from base_station.store.store import Store
@@ -42,28 +42,28 @@ def described(store):
 
 def carry(source, target, cursor=None):
     added = 0
-    for _, content, after in pieces(source, cursor):
-        added, cursor = added + take(target, content), after
+    for _, content, after in pieces_of(source, cursor):
+        added, cursor = added + add_piece(target, content), after
     return added, json.loads(json.dumps(cursor))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_pieces_in_any_order_and_twice_over_give_the_same_store(home, clinic, seed):
-    found = list(pieces(home.store))
+    found = list(pieces_of(home.store))
     assert [wearer for wearer, *_ in found] == [None, None, *["ann"] * 4, "bob"]
     shuffled = random.Random(seed).sample(2 * found, 2 * len(found))
-    assert sum(take(clinic, content) for _, content, _ in shuffled) == 207 + 3
+    assert sum(add_piece(clinic, content) for _, content, _ in shuffled) == 207 + 3
     assert described(clinic) == described(home.store)
 
 
 def test_a_cursor_resumes_anywhere_and_then_gives_only_what_is_new(home, clinic):
-    found = list(pieces(home.store))
+    found = list(pieces_of(home.store))
     for index, (*_, cursor) in enumerate(found, 1):
-        assert [piece[1] for piece in pieces(home.store, cursor)] == [p[1] for p in found[index:]]
+        assert [piece[1] for piece in pieces_of(home.store, cursor)] == [p[1] for p in found[index:]]
     _, cursor = carry(home.store, clinic)
     home.record(3, "bob", clock.boot_id())
     home.sync()
-    assert [wearer for wearer, *_ in pieces(home.store, cursor) if wearer] == ["bob"]
+    assert [wearer for wearer, *_ in pieces_of(home.store, cursor) if wearer] == ["bob"]
     assert carry(home.store, clinic, cursor)[0] == 4
     assert described(clinic) == described(home.store)
 
@@ -88,18 +88,18 @@ def test_a_wearer_who_was_deleted_is_turned_away(home, clinic):
 
 def test_one_wearer_of_a_belts_own_log_is_carried_with_dates(home, clinic, tmp_path):
     with reading(home.belt.path) as source:
-        for _, content, _ in pieces(source, wearer="bob"):
-            take(clinic, content)
+        for _, content, _ in pieces_of(source, wearer="bob"):
+            add_piece(clinic, content)
     assert stored(clinic) == logged(home.belt.log)[-7:]
     assert clinic.runs()[0].timing.start_utc_s == home.store.runs()[-1].timing.start_utc_s
 
 
 def test_a_changed_piece_is_refused_in_one_line_or_alters_no_record(home, clinic):
-    *_, (_, content, _) = pieces(home.store)
+    *_, (_, content, _) = pieces_of(home.store)
     for index in range(0, len(content), 7):
         changed = content[:index] + bytes([content[index] ^ 1]) + content[index + 1 :]
         try:
-            take(clinic, changed)
+            add_piece(clinic, changed)
         except SomasoundError as error:
             assert "\n" not in str(error)
     assert {row[1:] for row in stored(clinic)} <= {row[1:] for row in stored(home.store)}
