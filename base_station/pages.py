@@ -10,16 +10,24 @@ from base_station.wording import RESEARCH_ONLY, in_words
 from edge_runtime.files import HTML
 
 
-def write_page(out: Path, template: str, **values: Any) -> None:
+def html_environment(package: str) -> Environment:
+    """For the templates of a package. Users' text is escaped, and a misspelt name is an error."""
     environment = Environment(
-        loader=PackageLoader("base_station"),
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"in_words": in_words, "figure": figure}
-    page = environment.get_template(template).render(RESEARCH_ONLY=RESEARCH_ONLY, **values)
+    environment.filters["in_words"] = in_words
+    environment.globals["RESEARCH_ONLY"] = RESEARCH_ONLY
+    return environment
+
+
+def write_page(out: Path, template: str, **values: Any) -> None:
+    environment = html_environment("base_station")
+    environment.filters["figure"] = figure
+    page = environment.get_template(template).render(**values)
     with private_draft(out, HTML) as draft:
         draft.write_text(page, encoding="utf-8")
 

@@ -19,7 +19,7 @@ from benchmarks.belt_endurance import LOOP_S, new_belt, simulate
 from benchmarks.diary import describe
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
-from edge_runtime.belt.storage import Storage
+from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.records import USABLE, Coverage, Event, Record
 
@@ -58,16 +58,16 @@ def cost(commit: Callable[[], object]) -> tuple[float, float]:
 @app.command()
 def log() -> None:
     """Commit batches as the service does, with its checks of the quota and the disk."""
-    with TemporaryDirectory() as name, closing(Storage(BeltFolder(Path(name)), 10**9)) as storage:
+    with TemporaryDirectory() as name, closing(LogWriter(BeltFolder(Path(name)), 10**9)) as writer:
         with (Path(name) / "plain").open("wb", buffering=0) as file:
             floor_us, _ = cost(lambda: (file.write(bytes(4096)), os.fdatasync(file)))
         print(f"One page written and synced: {floor_us:.0f} us")
-        storage.run = describe("boot", "wren-4")
+        writer.run = describe("boot", "wren-4")
         start = 12 * 3600 * RATE_HZ
         event = Event(3, "bowel", start, start + 960, 0.87, -50, 280, "0123456789ab")
         for events in (0, 6, 50, 500):
             batch: list[Record] = [*[event] * events, Coverage(255, USABLE, start, start + RATE_HZ)]
-            cpu_us, written_kb = cost(lambda batch=batch: storage.write(batch))
+            cpu_us, written_kb = cost(lambda batch=batch: writer.write(batch))
             ratio = cpu_us / floor_us
             print(
                 f"{events:4} events: {cpu_us:5.0f} us, {ratio:4.1f} times that, {written_kb:.0f} kB"

@@ -29,7 +29,7 @@ from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import ROW_COLUMNS, Coverage, Event, Row
 from firmware_bridge.client import Client
 from firmware_bridge.pairing import pair
-from firmware_bridge.responder import Responder
+from firmware_bridge.request_handler import RequestHandler
 from firmware_bridge.server import Server
 
 _FAILURES = ("blocked", "altered", "miscounted")
@@ -99,7 +99,7 @@ class Trials:
     def _sync(self) -> tuple[set[Row], int]:
         """What arrives in a new store, and how many records it counts as lost."""
         (self._station / STORE_NAME).unlink(missing_ok=True)
-        server, reply = Server(self._belt.keys, Responder(self._belt)), b""
+        server, reply = Server(self._belt.keys, RequestHandler(self._belt)), b""
         with Store(self._station / STORE_NAME) as store:
             store.db.execute("PRAGMA synchronous = OFF")
             client = Client(self._station, lambda peer: sync(peer, store), 0)

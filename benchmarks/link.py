@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
-from base_station.fleet.desk_belt import serving
+from base_station.fleet.desk_belt import served_port
 from base_station.fleet.link_benchmark import BYTES_PER_S, write_day
 from base_station.fleet.sync import sync
 from base_station.store.store import STORE_NAME, Store
@@ -38,7 +38,7 @@ def carry(source: Link, sink: Link, corruption: float, done: Event) -> None:
 
 def measure(log: Path, station: Path, corruption: float) -> str:
     with (
-        serving(log, station) as port,
+        served_port(log, station) as port,
         open_serial(port) as belt,
         open_pty() as cable,
         open_serial(cable.device) as link,

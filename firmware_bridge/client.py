@@ -18,7 +18,7 @@ FIRST_ANSWER_LIMIT_S = 8
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Reply)
-Talk = Generator[None, Reply, T]
+Conversation = Generator[None, Reply, T]
 
 
 class Peer:
@@ -27,21 +27,22 @@ class Peer:
     def __init__(self, belt: PairedBelt, session: Session) -> None:
         self.belt_id, self.name, self._session = belt.belt_id, belt.name, session
         self._now_s = 0.0
-        self._postponed: tuple[float, Request] | None = None
+        self._postponed: Request | None = None
+        self._postponed_until_s = 0.0
 
     def send(self, request: Request) -> None:
         self._session.send(request.encode())
 
     def send_later(self, request: Request, delay_s: float) -> None:
-        self._postponed = self._now_s + delay_s, request
+        self._postponed, self._postponed_until_s = request, self._now_s + delay_s
 
     def tick(self, now_s: float) -> None:
         self._now_s = now_s
-        if self._postponed and now_s >= self._postponed[0]:
-            self.send(self._postponed[1])
+        if self._postponed and now_s >= self._postponed_until_s:
+            self.send(self._postponed)
             self._postponed = None
 
-    def expect(self, kind: type[R]) -> Talk[R]:
+    def expect(self, kind: type[R]) -> Conversation[R]:
         reply = yield
         if isinstance(reply, Refusal):
             raise Refused(f"{self.name} refused: {reply.problem}")
@@ -49,7 +50,7 @@ class Peer:
             raise BadMessage(f"{self.name} answered with an unexpected {reply.type!r}")
         return reply
 
-    def ask(self, request: Request, kind: type[R]) -> Talk[R]:
+    def ask(self, request: Request, kind: type[R]) -> Conversation[R]:
         self.send(request)
         return (yield from self.expect(kind))
 
@@ -57,7 +58,9 @@ class Peer:
 class Client(Generic[T]):
     result: T  # set once `done`
 
-    def __init__(self, station: Path, talk: Callable[[Peer], Talk[T]], now_s: float) -> None:
+    def __init__(
+        self, station: Path, talk: Callable[[Peer], Conversation[T]], now_s: float
+    ) -> None:
         self._belts = {belt.belt_id: belt for belt in require_belts(station)}
         pinned = [belt.certificate for belt in self._belts.values()]
         credentials = Credentials(
@@ -66,8 +69,8 @@ class Client(Generic[T]):
         self._id = secrets.randbits(32)
         self.session = Session(self._id, credentials, now_s)
         self._reader = FrameReader()
-        self._start_talk = talk
-        self._talk: Talk[T] | None = None
+        self._talk = talk
+        self._conversation: Conversation[T] | None = None
         self._peer: Peer | None = None
         self._answer_by_s: float | None = now_s + FIRST_ANSWER_LIMIT_S
         self.done = False
@@ -95,20 +98,20 @@ class Client(Generic[T]):
         return output
 
     def close(self) -> bytes:
-        """End a talk that was broken off, so that it lets go of what it holds."""
-        if self._talk:
-            self._talk.close()
+        """End a conversation that was broken off, so that it lets go of what it holds."""
+        if self._conversation:
+            self._conversation.close()
         return self.session.stream.close()
 
     def _advance(self, replies: list[bytes]) -> None:
         if self.session.peer_id is None:
             return
         try:
-            if self._talk is None:
+            if self._conversation is None:
                 self._peer = Peer(self._belts[self.session.peer_id], self.session)
-                self._talk = self._start_talk(self._peer)
-                next(self._talk)
+                self._conversation = self._talk(self._peer)
+                next(self._conversation)
             for reply in replies:
-                self._talk.send(parse_reply(reply))
+                self._conversation.send(parse_reply(reply))
         except StopIteration as end:
             self.result, self.done = end.value, True

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
+from firmware_bridge.link_service import serve
 from firmware_bridge.pairing import pair
-from firmware_bridge.serving import serve
 
 
 def desk_belt(log: Path, station: Path) -> BeltFolder:

@@ -16,7 +16,7 @@ class NotPaired(SomasoundError):
 
 
 class Refused(SomasoundError):
-    """The belt would not or could not do what was asked. The talk may go on."""
+    """The belt would not or could not do what was asked. The conversation may go on."""
 
 
 class BadMessage(SomasoundError):

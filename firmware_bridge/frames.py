@@ -31,7 +31,8 @@ class Frame(NamedTuple):
     payload: bytes = b""
 
     def encode(self) -> bytes:
-        body = _HEADER.pack(*self[:-1]) + self.payload
+        *header, payload = self
+        body = _HEADER.pack(*header) + payload
         # The leading zero ends whatever noise came before.
         return b"\0" + cobs.encode(body + _checksum(body)) + b"\0"
 

@@ -8,7 +8,7 @@ from firmware_bridge.frames import VERSION, Frame, FrameReader, Kind
 from firmware_bridge.pairing import BELT_CERTIFICATE, BELT_KEY, STATION_CERTIFICATE
 from firmware_bridge.session import MAX_MESSAGE_BYTES, Credentials, Session
 
-_MAX_STRANGERS = 8
+_MAX_HANDSHAKES = 8
 _MAX_UNSENT_BYTES = 4 * MAX_MESSAGE_BYTES
 
 
@@ -40,7 +40,7 @@ class Server:
         return any(session.peer_id for session in self._sessions.values())
 
     def exchange(self, data: bytes, now_s: float) -> bytes:
-        output = [self._take(frame, now_s) for frame in self._reader.feed(data)]
+        output = [self._receive(frame, now_s) for frame in self._reader.feed(data)]
         self._sessions = {
             number: session
             for number, session in self._sessions.items()
@@ -48,10 +48,10 @@ class Server:
         }
         return b"".join(output + [session.outgoing(now_s) for session in self._sessions.values()])
 
-    def _take(self, frame: Frame, now_s: float) -> bytes:
+    def _receive(self, frame: Frame, now_s: float) -> bytes:
         if frame.from_belt:
             return b""
-        closing = Frame(VERSION, True, Kind.CLOSE, frame.session)
+        closing = Frame(VERSION, from_belt=True, kind=Kind.CLOSE, session=frame.session)
         if frame.version != VERSION:
             return closing.encode()
         if frame.session not in self._sessions:
@@ -70,8 +70,8 @@ class Server:
         return b""
 
     def _open(self, number: int, now_s: float) -> None:
-        strangers = [key for key, session in self._sessions.items() if session.peer_id is None]
-        if len(strangers) >= _MAX_STRANGERS:
-            del self._sessions[strangers[0]]
+        handshakes = [key for key, session in self._sessions.items() if session.peer_id is None]
+        if len(handshakes) >= _MAX_HANDSHAKES:
+            del self._sessions[handshakes[0]]
         # Read each time, so that a new pairing takes effect at once.
         self._sessions[number] = Session(number, belt_credentials(self._keys), now_s)

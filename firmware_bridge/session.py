@@ -55,14 +55,14 @@ class Session:
         self.stream = Stream(session_id, on_belt=credentials.on_belt, now_s=now_s)
         self.message_bytes = 0  # in both directions, before encryption and framing
         self._peers = credentials.peers
-        self._sealed_in, self._sealed_out = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._encrypted_in, self._encrypted_out = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = credentials.context.wrap_bio(
-            self._sealed_in, self._sealed_out, server_side=credentials.on_belt
+            self._encrypted_in, self._encrypted_out, server_side=credentials.on_belt
         )
         self._plain = bytearray()
         self._handshake_bytes = 0
         self._opened_s = self._heard_s = now_s
-        self._unseal()
+        self._decrypt()
 
     def expired(self, now_s: float) -> bool:
         if self.peer_id is None:
@@ -73,12 +73,12 @@ class Session:
         if frame.kind == Kind.CLOSE:
             raise LinkDropped("the other side ended the session")
         self._heard_s = now_s
-        if not (sealed := self.stream.receive(frame, now_s)):
+        if not (encrypted := self.stream.receive(frame, now_s)):
             return []
-        self._sealed_in.write(sealed)
-        self._unseal()
+        self._encrypted_in.write(encrypted)
+        self._decrypt()
         if self.peer_id is None:  # Checked afterwards, since requests may come with its last bytes.
-            self._handshake_bytes += len(sealed)
+            self._handshake_bytes += len(encrypted)
             if self._handshake_bytes > _MAX_HANDSHAKE_BYTES:
                 raise BadMessage("the handshake is too long")
         return self._split_messages()
@@ -88,10 +88,10 @@ class Session:
         self._tls.write(len(message).to_bytes(_LENGTH_BYTES) + message)
 
     def outgoing(self, now_s: float) -> bytes:
-        self.stream.write(self._sealed_out.read())
+        self.stream.write(self._encrypted_out.read())
         return self.stream.outgoing(now_s)
 
-    def _unseal(self) -> None:
+    def _decrypt(self) -> None:
         try:
             if self.peer_id is None:
                 self._tls.do_handshake()

@@ -22,7 +22,7 @@ class Stream:
         self._unsent = bytearray()
         self._in_flight: dict[int, tuple[int, bytes]] = {}  # stamp and payload, by number
         self._next_to_send = self._stamp = 0
-        self._early: dict[int, bytes] = {}
+        self._out_of_order: dict[int, bytes] = {}
         self._next_to_deliver = self._peer_stamp = 0
         self._owes_ack = False
         self._quiet_since_s = self._advanced_s = now_s
@@ -46,10 +46,10 @@ class Stream:
             return b""
         self._peer_stamp, self._owes_ack = max(self._peer_stamp, frame.stamp), True
         if frame.kind == Kind.DATA and 0 <= frame.number - self._next_to_deliver < WINDOW_FRAMES:
-            self._early[frame.number] = frame.payload
+            self._out_of_order[frame.number] = frame.payload
         delivered = []
-        while self._next_to_deliver in self._early:
-            delivered.append(self._early.pop(self._next_to_deliver))
+        while self._next_to_deliver in self._out_of_order:
+            delivered.append(self._out_of_order.pop(self._next_to_deliver))
             self._next_to_deliver += 1
         return b"".join(delivered)
 
@@ -68,8 +68,8 @@ class Stream:
                 frames.append(self._stamped(Kind.DATA, number, payload, now_s))
                 self._in_flight[number] = self._stamp, payload
         # The station polls even with nothing in flight, to learn of a belt that restarted.
-        patience_s = POLL_INTERVAL_S if self._in_flight else _IDLE_POLL_INTERVAL_S
-        if now_s - self._quiet_since_s >= patience_s and (self._in_flight or not self._on_belt):
+        poll_after_s = POLL_INTERVAL_S if self._in_flight else _IDLE_POLL_INTERVAL_S
+        if now_s - self._quiet_since_s >= poll_after_s and (self._in_flight or not self._on_belt):
             frames.append(self._stamped(Kind.POLL, oldest, b"", now_s))
         return b"".join(frame.encode() for frame in frames)
 
@@ -82,7 +82,7 @@ class Stream:
         return self._frame(kind, stamp=self._stamp, number=number, payload=payload)
 
     def _ack(self) -> Frame:
-        held = sum(1 << (number - self._next_to_deliver) for number in self._early)
+        held = sum(1 << (number - self._next_to_deliver) for number in self._out_of_order)
         return self._frame(
             Kind.ACK,
             stamp=self._peer_stamp,

@@ -19,15 +19,16 @@ from base_station.clinic.documents import (
     Status,
     UpdatePackage,
     parcel_name,
+    parcel_number,
 )
 from base_station.clinic.ledger import Ledger
 from base_station.clinic.registry import Clinic, open_clinic, require_clinic
 from base_station.clinic.sealing import NotAuthentic
 from base_station.clinic.storage import DRAFT_SUFFIX, StorageError
 from base_station.fleet.wearers import erase_wearer
-from base_station.store.transfer import add_piece
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Belt
+from base_station.store.transfer import add_piece
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import DamagedError
 from edge_runtime.progress import progress
@@ -49,6 +50,8 @@ class Collected:
 
 
 class _Known(NamedTuple):
+    """A parcel that was collected."""
+
     number: int
     wearer: str | None
     bytes: int
@@ -64,13 +67,14 @@ def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list
     with open_clinic(folder, storage_may_be_empty=again) as clinic:
         _share_deletions(clinic)
         # A store that was restored from a backup, or mended, lacks what the ledger says it has.
-        if _extent(clinic) < clinic.ledger.get("extent", []) or again:
+        if _store_size(clinic) < clinic.ledger.get("extent", []) or again:
+            # A parcel is read again if its size has changed.
             clinic.ledger.db.execute("UPDATE collected SET bytes = -1")
         results = []
         with progress("Collecting", len(clinic.registry.homes)) as show:
             for done, home in enumerate(clinic.registry.homes, 1):
-                results.append(visit(clinic, home))
-                clinic.ledger.set("extent", _extent(clinic))
+                results.append(collect_from(clinic, home))
+                clinic.ledger.set("extent", _store_size(clinic))
                 show(done)
         homes = clinic.registry.homes
         clinic.ledger.keep_only_packages([order.id for home in homes for order in home.open_orders])
@@ -90,18 +94,18 @@ def pass_on_deletions(folder: Path) -> str:
     return "\n".join([done, *(f"notice: {notice}" for notice in notices)])
 
 
-def visit(clinic: Clinic, home: EnrolledHome) -> Collected:
+def collect_from(clinic: Clinic, home: EnrolledHome) -> Collected:
     """Collect from one home, and send it its instructions."""
-    return _Visit(clinic, home).run()
+    return _Collection(clinic, home).run()
 
 
 def revoke(clinic: Clinic, home: EnrolledHome) -> None:
     """What the home has delivered until now is kept."""
-    visit(clinic, home)
+    collect_from(clinic, home)
     rows = clinic.ledger.db.execute("SELECT name FROM collected WHERE home = ?", (home.id,))
     home.kept = [name for (name,) in rows]
     clinic.save()
-    visit(clinic, home)
+    collect_from(clinic, home)
 
 
 def _share_deletions(clinic: Clinic) -> None:
@@ -112,13 +116,13 @@ def _share_deletions(clinic: Clinic) -> None:
     clinic.save()
 
 
-def _extent(clinic: Clinic) -> list[int]:
-    """This only ever grows, in the order of lists."""
+def _store_size(clinic: Clinic) -> list[int]:
+    """Deleted wearers, then records. Compared as a list, it shrinks only if the store lost data."""
     (records,) = clinic.store.db.execute("SELECT total(records) FROM runs").fetchone()
     return [len(clinic.store.deleted_wearers()), int(records)]
 
 
-class _Visit:
+class _Collection:
     def __init__(self, clinic: Clinic, home: EnrolledHome) -> None:
         self._clinic, self._home, self._storage = clinic, home, clinic.storage
         self._ledger, self._result = clinic.ledger, Collected(home.name)
@@ -133,10 +137,10 @@ class _Visit:
         if not self._home.revoked and self._read_status():
             # It counts parcels that may have come since the first look.
             self._files = self._storage.sizes(self._home.id)
-        self._take_parcels()
+        self._store_parcels()
         self._erase_deleted_wearers()
         self._clinic.save()
-        self._answer()
+        self._send_instructions()
         return self._result
 
     def _read_status(self) -> bool:
@@ -180,28 +184,28 @@ class _Visit:
                 about = belt.model_dump(include={"wearers", "health"})
                 store.note_sync(Belt(belt.id, belt.name, utc_s, belt.backlog, about))
 
-    def _take_parcels(self) -> None:
+    def _store_parcels(self) -> None:
         misplaced: dict[str, bytes] = {}
         for name, size in sorted(self._files.items()):
             known = self._known.get(name)
             if not PARCEL_NAME.fullmatch(name) or (known and known.bytes == size):
                 continue
-            sealed = self._read(name)
+            sealed, number = self._read(name), parcel_number(name)
             try:
-                right_name = self._take(sealed)
+                right_name = self._store_parcel(sealed)
             except NotAuthentic:
                 cause = "came after it was revoked" if self._home.revoked else "is not its own"
-                self._notice(f"parcel {int(name[:8])} was changed, or {cause}")
+                self._notice(f"parcel {number} was changed, or {cause}")
                 self._remove(name)
                 continue
             except DamagedError:
                 raise
             except SomasoundError as error:
-                self._notice(f"parcel {int(name[:8])} was not taken: {error}")
+                self._notice(f"parcel {number} was not taken: {error}")
                 continue
             if right_name != name:
                 self._notice(
-                    f"parcel {int(right_name[:8])} was repeated or moved to {int(name[:8])}"
+                    f"parcel {parcel_number(right_name)} was repeated or moved to {number}"
                 )
                 self._remove(name)
                 misplaced[right_name] = sealed
@@ -209,7 +213,7 @@ class _Visit:
             self._storage.write(f"{self._home.id}/{name}", sealed)
             self._files[name] = len(sealed)
 
-    def _take(self, sealed: bytes) -> str:
+    def _store_parcel(self, sealed: bytes) -> str:
         home = self._home
         parcel = Parcel.unseal(sealed, home.keys, self._clinic.key.keys, home.id)
         name = parcel_name(parcel.number, sealed)
@@ -246,7 +250,7 @@ class _Visit:
             query = "DELETE FROM collected WHERE home = ? AND name = ?"
             self._ledger.db.execute(query, (home.id, name))
 
-    def _answer(self) -> None:
+    def _send_instructions(self) -> None:
         home, key = self._home, self._clinic.key
         before = self._clinic.instructions_for(home)
         numbers = [each.number for each in self._known.values()]

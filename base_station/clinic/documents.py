@@ -59,6 +59,11 @@ def parcel_name(number: int, sealed: bytes) -> str:
     return f"{number:08}-{hashlib.sha256(sealed).hexdigest()[:20]}"
 
 
+def parcel_number(name: str) -> int:
+    number, _digest = name.split("-")
+    return int(number)
+
+
 class Order(BaseModel):
     id: Id
     kind: Literal["assign", "forget", "update"]
@@ -89,7 +94,7 @@ class UpdatePackage(Sealed):
 
 
 class Instructions(Sealed):
-    """The clinic's word to one home. Each replaces the last."""
+    """From the clinic to one home. Each replaces the last."""
 
     type: Literal["instructions"] = "instructions"
     home: Id
@@ -113,7 +118,7 @@ class BeltStatus(BaseModel):
 
 
 class Status(Sealed):
-    """A home's word to the clinic. Each replaces the last."""
+    """From a home to the clinic. Each replaces the last."""
 
     type: Literal["status"] = "status"
     home: Id
@@ -144,7 +149,7 @@ class EnrolledHome(BaseModel):
 
 
 class Registry(Sealed):
-    """The clinic's word to itself: what a new computer needs besides the key and the parcels."""
+    """What a new clinic computer needs besides the key and the parcels."""
 
     type: Literal["registry"] = "registry"
     issued_ns: int = 0

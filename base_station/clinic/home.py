@@ -1,7 +1,7 @@
 """A home's side of the delivery.
 
 A parcel enters the outbox in the transaction that moves the store's cursor, and leaves it only
-once the clinic has signed for it. So a kill at any moment loses nothing.
+once the clinic has acknowledged it. So a kill at any moment loses nothing.
 """
 
 import time
@@ -22,18 +22,16 @@ from base_station.clinic.documents import (
     UpdatePackage,
     parcel_name,
 )
-from base_station.clinic.ledger import LEDGER_NAME, Ledger
-from base_station.clinic.orders import progress_of
+from base_station.clinic.home_orders import progress_of
+from base_station.clinic.ledger import LEDGER_NAME, LOCK_NAME, Ledger
 from base_station.clinic.sealing import NotAuthentic
 from base_station.clinic.storage import Storage, StorageError, StorageSettings
 from base_station.fleet.wearers import erase_wearer
-from base_station.store.transfer import pieces_of
 from base_station.store.store import STORE_NAME, Store
+from base_station.store.transfer import pieces_of
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import transaction
 from firmware_bridge.pairing import paired_belts
-
-_LOCK_NAME = "ledger.lock"
 
 
 @dataclass
@@ -58,7 +56,7 @@ def join(station: Path, key_file: Path, storage: StorageSettings | None = None) 
     if instructions and instructions.revoked:
         raise _revoked(key)
     station.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(station / _LOCK_NAME):
+    with FileLock(station / LOCK_NAME):
         if (own := station / HOME_KEY).exists() and HomeKey.read(own).home != key.home:
             for stale in station.glob(f"{LEDGER_NAME}*"):  # A new enrolment starts from nothing.
                 stale.unlink()
@@ -69,7 +67,7 @@ def join(station: Path, key_file: Path, storage: StorageSettings | None = None) 
 def deliver(station: Path) -> Delivery:
     """Read the clinic's instructions, and send it all that it lacks."""
     with (
-        FileLock(station / _LOCK_NAME),
+        FileLock(station / LOCK_NAME),
         Ledger(station) as ledger,
         Store(station / STORE_NAME) as store,
     ):

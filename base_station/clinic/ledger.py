@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from edge_runtime.log.database import Schema, open_database
 
-LEDGER_NAME = "ledger.db"
+LEDGER_NAME, LOCK_NAME = "ledger.db", "ledger.lock"
 _SCHEMA = Schema(
     "delivery ledger",
     application_id=int.from_bytes(b"SOMD"),
@@ -35,7 +35,6 @@ _SCHEMA = Schema(
 class Ledger:
     def __init__(self, station: Path) -> None:
         self.db = open_database(station / LEDGER_NAME, _SCHEMA, create=True)
-        self.db.execute("PRAGMA secure_delete = ON")
 
     def __enter__(self) -> Self:
         return self

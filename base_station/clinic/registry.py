@@ -25,7 +25,7 @@ from base_station.clinic.documents import (
     Registry,
     Status,
 )
-from base_station.clinic.ledger import Ledger
+from base_station.clinic.ledger import LOCK_NAME, Ledger
 from base_station.clinic.sealing import Keys, NotAuthentic
 from base_station.clinic.storage import Storage, StorageError, StorageSettings
 from base_station.store.store import STORE_NAME, Store
@@ -65,7 +65,7 @@ def restore(folder: Path, key_file: Path, settings: StorageSettings | None = Non
     return registry
 
 
-class Records:
+class ClinicState:
     """What the clinic knows without asking the storage."""
 
     def __init__(self, ledger: Ledger) -> None:
@@ -97,7 +97,7 @@ class Records:
         return homes[name]
 
 
-class Clinic(Records):
+class Clinic(ClinicState):
     """The clinic at work, with its storage open. Changes to `registry` count once it is saved."""
 
     def __init__(self, key: ClinicKey, ledger: Ledger, store: Store, storage: Storage) -> None:
@@ -189,7 +189,7 @@ def open_clinic(folder: Path, *, storage_may_be_empty: bool = False) -> Iterator
     require_clinic(folder)
     key = ClinicKey.read(folder / CLINIC_KEY)
     with (
-        FileLock(folder / "ledger.lock"),
+        FileLock(folder / LOCK_NAME),
         Ledger(folder) as ledger,
         Store(folder / STORE_NAME) as store,
         Storage(key.storage) as storage,

@@ -10,21 +10,22 @@ from dataclasses import replace
 from datetime import date
 from functools import cache
 from importlib.metadata import version
+from itertools import compress
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from base_station.cohort.rows import MEAL_MARGIN_S, Row, measure_day, measure_hours
-from base_station.report.axis import local_days, wall_clock_s
+from base_station.report.axis import wall_clock_s
+from base_station.report.days import days_spanned
 from base_station.store.runs import StoredRun
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.database import transaction
-from edge_runtime.spans import as_spans, merged
+from edge_runtime.spans import as_spans
 
 _SUMMARY_VERSION = 1  # Raise it when a row changes within a release.
 _DAY_S = 86_400
-_LONGEST_BREAK_S = 366 * _DAY_S  # A station whose clock was not set makes one of decades.
 _LONGEST_WINDOW_S = 7 * _DAY_S
 _LONG_RUN_SAMPLES = 2 * _DAY_S * RATE_HZ
 
@@ -47,8 +48,7 @@ def recorded_days(selection: Selection) -> list[date]:
             continue
         if timing.latest_utc_s - timing.earliest_utc_s < _LONGEST_WINDOW_S:
             times_s += [timing.earliest_utc_s, timing.latest_utc_s + each.end_sample / RATE_HZ]
-    spans = merged(as_spans(times_s).clip(selection.start_s, selection.end_s), _LONGEST_BREAK_S)
-    return [day for span in spans.tolist() for day in local_days(span[0], span[1], selection.zone)]
+    return days_spanned(times_s, selection)
 
 
 def summarise(
@@ -56,20 +56,22 @@ def summarise(
 ) -> list[Summary]:
     """Only the part of each day that lies in the selection's range counts."""
     live = [run for run in selection.all_runs if run.run.recording is None]
-    extents = as_spans([_extent_s(run) for run in live])
+    firsts_s, lasts_s = as_spans([_extent_s(run) for run in live]).T
     query = "SELECT key, fingerprint, content FROM summaries WHERE wearer = ?"
-    kept = {key: rest for key, *rest in store.db.execute(query, (selection.wearer,))}
+    kept = {
+        key: (fingerprint, text)
+        for key, fingerprint, text in store.db.execute(query, (selection.wearer,))
+    }
     summaries = []
     for day in days:
         midnight_s, next_s = (wall_clock_s(day, hour, selection.zone) for hour in (0, 24))
         start_s, end_s = max(midnight_s, selection.start_s), min(next_s, selection.end_s)
-        (near,) = (
-            (extents[:, 1] >= start_s - MEAL_MARGIN_S) & (extents[:, 0] <= end_s + MEAL_MARGIN_S)
-        ).nonzero()
-        today = replace(selection, all_runs=[live[n] for n in near]).of_range(start_s, end_s)
+        is_near = (lasts_s >= start_s - MEAL_MARGIN_S) & (firsts_s <= end_s + MEAL_MARGIN_S)
+        today = replace(selection, all_runs=list(compress(live, is_near))).of_range(start_s, end_s)
         key = f"{day} {options_key(selection.zone, selection.min_prominence_db, hourly)}"
         if key in kept:
-            fingerprint, content = kept[key][0], json.loads(kept[key][1])
+            fingerprint, text = kept[key]
+            content = json.loads(text)
             if fingerprint == _fingerprint(store, today, content.get("margin_s", 0)):
                 summaries.append(Summary(day, key, fingerprint, **content, is_new=False))
                 continue

@@ -11,7 +11,7 @@ import numpy as np
 
 from base_station.report.days import measure_days
 from base_station.report.definitions import HOUR_S, RUN_PAUSE_S
-from base_station.report.hearing import ALL_TIME, Hearing, Parts
+from base_station.report.hearing import ALL_TIME, Hearing
 from base_station.report.meals import Meal, find_meals
 from base_station.report.periods import period
 from base_station.store.selection import Excerpt, Selection
@@ -33,7 +33,7 @@ def measure_day(store: Store, today: Selection, day: date) -> DayRows:
     hearing = Hearing(store, today, counted=True)
     meals, margin_s = _whole_meals(store, today, hearing)
     counted = [each for each in today.excerpts if each.surely_in_range]
-    row = _period_row(hearing, meals, [ALL_TIME], counted)
+    row = _period_row(hearing, meals, ALL_TIME, counted)
     row["least_wear_h"] = row["most_wear_h"] = row["wear_h"]
     if len(counted) < len(today.excerpts):
         uncounted = Hearing(store, today, counted=False)
@@ -50,9 +50,9 @@ def measure_hours(store: Store, today: Selection, midnight_s: float) -> DayRows:
     hearing = Hearing(store, today, counted=True)
     meals, margin_s = _whole_meals(store, today, hearing)
     rows = [
-        {"start": _iso(today.local(hour[0]))}
-        | _period_row(hearing, meals, [hour], _dated_in(today, *hour))
-        for hour in pairwise(edges_s)
+        {"start": _iso(today.local(start_s))}
+        | _period_row(hearing, meals, (start_s, end_s), _dated_in(today, start_s, end_s))
+        for start_s, end_s in pairwise(edges_s)
     ]
     return DayRows({"hour": rows}, margin_s)
 
@@ -78,9 +78,12 @@ def _whole_meals(store: Store, today: Selection, hearing: Hearing) -> tuple[list
 
 
 def _period_row(
-    hearing: Hearing, meals: Sequence[Meal], parts: Parts, excerpts: Sequence[Excerpt]
+    hearing: Hearing,
+    meals: Sequence[Meal],
+    span_s: tuple[float, float],
+    excerpts: Sequence[Excerpt],
 ) -> Row:
-    figures = period(hearing, np.sort([meal.start_s for meal in meals]), parts, judged=False)
+    figures = period(hearing, np.sort([meal.start_s for meal in meals]), [span_s], judged=False)
     row: Row = {"wear_h": _hours(figures.wear_s), "usable_h": _hours(figures.usable_s)}
     row["meals"] = figures.meals if figures.wear_s else None
     for task, rate in figures.tasks.items():
@@ -92,7 +95,7 @@ def _period_row(
             row[f"{task}_rate_events"] = rate.rate_events
             row[f"{task}_rate_h"] = _hours(rate.rate_s)
     if "bowel_events" in row:
-        row |= _bowel_sites(hearing, parts)
+        row |= _bowel_sites(hearing, span_s)
     if figures.heart and "heart_events" in row:
         row["heart_clear_clips"] = figures.heart.clear_clips
         row["heart_median_bpm"] = figures.heart.median_bpm
@@ -100,12 +103,12 @@ def _period_row(
     return row | _models(excerpts)
 
 
-def _bowel_sites(hearing: Hearing, parts: Parts) -> Row:
+def _bowel_sites(hearing: Hearing, span_s: tuple[float, float]) -> Row:
     row: Row = defaultdict(int)
     sound_s = listened_s = 0.0
     for microphone, track in hearing.by_microphone["bowel"].items():
-        if usable_s := float(track.usable.between(parts).sum()):
-            events, site = track.during(*parts[0]), microphone.site or f"ch{microphone.channel}"
+        if usable_s := float(track.usable.between([span_s]).sum()):
+            events, site = track.during(*span_s), microphone.site or f"ch{microphone.channel}"
             row[f"bowel_events_at_{site}"] += len(events)
             row[f"bowel_usable_h_at_{site}"] += _hours(usable_s)
             sound_s, listened_s = sound_s + events["duration_s"].sum(), listened_s + usable_s

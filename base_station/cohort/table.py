@@ -19,7 +19,7 @@ from base_station.cohort.days import (
 )
 from base_station.cohort.dictionary import Column, columns_of
 from base_station.cohort.groups import read_groups
-from base_station.export.cells import quoted, text_cell
+from base_station.export.cells import csv_cell
 from base_station.output import files_behind, private_draft, refuse_to_overwrite
 from base_station.pages import write_page
 from base_station.store.selection import NothingInRange, Wanted, asked_range, select
@@ -57,6 +57,11 @@ class _Wearer(NamedTuple):
     emulated: bool
 
 
+class _Table(NamedTuple):
+    rows: polars.DataFrame
+    columns: list[Column]
+
+
 @dataclass
 class _Cohort:
     wanted: Wanted
@@ -69,7 +74,7 @@ class _Cohort:
             name: model for each in self.wearers.values() for name, model in each.models.items()
         }
 
-    def table(self, by: str) -> tuple[polars.DataFrame, list[Column]]:
+    def table(self, by: str) -> _Table:
         settings = {"min_prominence_db": self.wanted.min_prominence_db, "zone": self.wanted.zone}
         rows = [
             {
@@ -87,7 +92,7 @@ class _Cohort:
         sites = [name.removeprefix(SITE_EVENTS) for name in names if name.startswith(SITE_EVENTS)]
         columns = columns_of(by, (model.task for model in self.models.values()), sites)
         schema = {column.name: _TYPES[column.type] for column in columns}
-        return polars.DataFrame(rows, schema), columns
+        return _Table(polars.DataFrame(rows, schema), columns)
 
 
 def write_cohort(
@@ -111,7 +116,8 @@ def write_cohort(
     for file, its_kind in files.items():
         refuse_to_overwrite(file, [*inputs, groups_file] if groups_file else inputs)
         check_output(file, its_kind)
-    wanted = wanted._replace(zone=str(asked_range(wanted)[0]))
+    zone, _, _ = asked_range(wanted)
+    wanted = wanted._replace(zone=str(zone))  # A worker's own zone may be another.
     with Sources(paths) as sources:
         wearers = sources.choose_all(wanted.wearer)
         groups = read_groups(groups_file, wearers) if groups_file else {}
@@ -130,7 +136,8 @@ def write_cohort(
 
 def _unmeasured(sources: Sources, wanted: Wanted, by: str) -> int:
     """The records of the wearers who have not been measured with these options."""
-    options = options_key(asked_range(wanted)[0], wanted.min_prominence_db, by == "hour")
+    zone, _, _ = asked_range(wanted)
+    options = options_key(zone, wanted.min_prominence_db, by == "hour")
     query = "SELECT wearer, sum(records) FROM runs WHERE wearer NOT NULL GROUP BY wearer"
     return sum(
         records
@@ -178,7 +185,7 @@ def _measure(sources: Sources, wanted: Wanted, hourly: bool) -> _Wearer:
         try:
             selection = select(store, wanted)
         except NothingInRange:
-            return _Wearer([], {}, 0, emulated=False)
+            return _Wearer(summaries=[], models={}, dateless_runs=0, emulated=False)
         summaries = summarise(store, selection, recorded_days(selection), hourly=hourly)
     # A meal at the range's edge reaches into the runs beyond it.
     models = {name: model for each in selection.all_runs for name, model in each.run.models.items()}
@@ -218,7 +225,7 @@ def _notes(cohort: _Cohort, wearers: list[str]) -> Iterator[str]:
 def _write_page(cohort: _Cohort, notes: list[str], out: Path) -> None:
     rest = _NO_GROUP if cohort.groups else "all"
     days, meals = (
-        cohort.table(by)[0].with_columns(polars.col("group").fill_null(rest))
+        cohort.table(by).rows.with_columns(polars.col("group").fill_null(rest))
         for by in ("day", "meal")
     )
     order = list(dict.fromkeys([*cohort.groups.values(), rest]))
@@ -255,14 +262,12 @@ def _write_table(cohort: _Cohort, by: str, out: Path, kind: FileKind) -> None:
 
 
 def _write_csv(table: polars.DataFrame, path: Path) -> None:
-    def cell(text: str) -> str:
-        return quoted(text_cell(text))
-
     texts = (each for each in table if each.dtype == polars.String)
     safe = (
-        each.replace({text: cell(text) for text in each.drop_nulls().unique()}) for each in texts
+        each.replace({text: csv_cell(text) for text in each.drop_nulls().unique()})
+        for each in texts
     )
-    table.with_columns(safe).rename(cell).write_csv(
+    table.with_columns(safe).rename(csv_cell).write_csv(
         path, quote_style="never", float_scientific=False
     )
 

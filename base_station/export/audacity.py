@@ -5,8 +5,7 @@ from functools import cache
 from typing import TextIO
 
 from base_station.export.cells import text_cell
-from base_station.export.run_records import RunRecords
-from base_station.export.timeline import on_one_timeline
+from base_station.export.run_records import RunRecords, on_one_timeline
 from edge_runtime.log.records import Event, Mark
 
 
@@ -18,8 +17,8 @@ def write(runs: Iterable[RunRecords], stream: TextIO) -> None:
         channels = [f" ch{n + 1}" if several else "" for n in range(len(each.run.sites))]
         for record in each.records():
             if isinstance(record, Event):
-                channel, kind, start, end = record[:4]
-                text = cell(kind) + channels[channel - 1]
+                start, end = record.start_sample, record.end_sample
+                text = cell(record.kind) + channels[record.channel - 1]
             elif isinstance(record, Mark):
                 start, end, text = record.sample, record.sample, cell(record.kind)
             else:

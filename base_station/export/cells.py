@@ -38,3 +38,7 @@ def channels_cell(mask: int) -> str:
 def one_line(text: str) -> str:
     """For formats that give tabs, line ends and control codes a meaning and have no quoting."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def csv_cell(text: str) -> str:
+    return quoted(text_cell(text))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TextIO
 
-from base_station.export.cells import channels_cell, path_cell, quoted, seconds, text_cell
+from base_station.export.cells import channels_cell, csv_cell, path_cell, quoted, seconds
 from base_station.export.run_records import RunRecords, iso
 from base_station.export.tables import (
     Table,
@@ -40,7 +40,7 @@ def write_events(runs: Iterable[RunRecords], stream: TextIO) -> None:
                 write_delimited(table, ",", stream)
             elif isinstance(record, Mark):
                 cells = of_run | _time_cells(each, record.sample, record.sample)
-                cells["kind"] = _cell(record.kind)
+                cells["kind"] = csv_cell(record.kind)
                 write_rows([map(cells.get, names)], ",", stream)
 
 
@@ -65,8 +65,8 @@ def _begin(
 def _run_cells(each: RunRecords) -> dict[str, Any]:
     return {
         "file": quoted(path_cell(each.run.recording or "")),
-        "wearer": _cell(each.run.wearer),
-        "run": _cell(each.name),
+        "wearer": csv_cell(each.run.wearer),
+        "run": csv_cell(each.name),
         "not_before": iso(each.earliest),
         "not_after": iso(each.latest),
     }
@@ -80,29 +80,25 @@ def _time_cells(each: RunRecords, start: int, end: int) -> dict[str, Any]:
 def _event_cells(each: RunRecords, events: EventColumns, explained: set[str]) -> dict[str, Any]:
     fields, models = event_fields(each, events), each.run.models
     return fields | {
-        "kind": events.kind.map(_cell),
-        "site": fields["site"].map(_cell),
+        "kind": events.kind.map(csv_cell),
+        "site": fields["site"].map(csv_cell),
         "also_heard_on": fields["also_heard_on"].map(channels_cell),
-        "model": events.model.map(lambda model: _cell(models[model].name)),
-        "model_id": events.model.map(_cell),
+        "model": events.model.map(lambda model: csv_cell(models[model].name)),
+        "model_id": events.model.map(csv_cell),
         "trained_on": events.model.map(lambda model: models[model].trained_on),
         "model_limits": once_for_each_model(
-            events.model, lambda model: _cell(" ".join(models[model].limits)), explained
+            events.model, lambda model: csv_cell(" ".join(models[model].limits)), explained
         ),
         "time": times(each, events.start_sample),
     }
 
 
 def _coverage_cells(each: RunRecords) -> Iterator[dict[str, Any]]:
-    of_run, sites = _run_cells(each), [_cell(site) for site in each.run.sites]
+    of_run, sites = _run_cells(each), [csv_cell(site) for site in each.run.sites]
     for record in each.records():
         if isinstance(record, Coverage):
             cells = of_run | _time_cells(each, record.start_sample, record.end_sample)
-            cells["state"] = _cell(record.state)
+            cells["state"] = csv_cell(record.state)
             for channel in channels_in(record.channel_mask):
                 if each.run.tasks[channel - 1]:
                     yield cells | {"channel": channel, "site": sites[channel - 1]}
-
-
-def _cell(text: str) -> str:
-    return quoted(text_cell(text))

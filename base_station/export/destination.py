@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from base_station.export import audacity, csv_table, edf, fhir, json_lines, parquet, raven
-from base_station.export.run_records import RunRecords
-from base_station.export.timeline import timeline_name
+from base_station.export.run_records import RunRecords, timeline_name
 from base_station.output import below_shared_folder, is_stream, private_draft, refuse_to_overwrite
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import FileKind

@@ -10,8 +10,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from base_station.export.cells import channels_cell, one_line
-from base_station.export.run_records import RunRecords
-from base_station.export.timeline import on_one_timeline, timeline_start
+from base_station.export.run_records import RunRecords, on_one_timeline, timeline_start
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
 from edge_runtime.log.records import USABLE, Coverage, Event, Mark
 
@@ -58,8 +57,8 @@ def _annotations(runs: Iterable[RunRecords]) -> Iterator[_Annotation]:
                     text += f" {record.rate_bpm} bpm"
                 start, end = record.start_sample, record.end_sample
             elif isinstance(record, Coverage):
-                state = "" if record.state == USABLE else f" ({in_words(record.state)})"
-                text = f"{'not ' if state else ''}listening{state}"
+                is_usable = record.state == USABLE
+                text = "listening" if is_usable else f"not listening ({in_words(record.state)})"
                 text += f" ch{channels_cell(record.channel_mask)}"
                 start, end = record.start_sample, record.end_sample
             elif isinstance(record, Mark):
@@ -72,11 +71,24 @@ def _annotations(runs: Iterable[RunRecords]) -> Iterator[_Annotation]:
 def _header(wearer: str, start: datetime | None, records: int) -> bytes:
     code = "".join(c if "!" <= c <= "~" else "_" for c in wearer[:64]) or "X"
     day = f"{start:%d}-{_MONTHS[start.month - 1]}-{start.year}" if start else "X"
-    fields = [
-        *(("0", 8), (f"{code} X X X", 80), (f"Startdate {day} X X somasound", 80)),
-        (f"{start or _UNKNOWN_START:%d.%m.%y%H.%M.%S}", 16),
-        *((512, 8), ("EDF+C", 44), (records, 8), (0, 8), (1, 4)),
-        *(("EDF Annotations", 16), ("", 88), (-1, 8), (1, 8), (-32768, 8), (32767, 8)),
-        *(("", 80), (_RECORD_BYTES // 2, 8), ("", 32)),
-    ]
-    return "".join(str(value).ljust(width) for value, width in fields).encode("ascii")
+    fields = {  # the value and the width of each
+        "version": (0, 8),
+        "patient": (f"{code} X X X", 80),
+        "recording": (f"Startdate {day} X X somasound", 80),
+        "start date and time": (f"{start or _UNKNOWN_START:%d.%m.%y%H.%M.%S}", 16),
+        "bytes of the header": (512, 8),
+        "kind of file": ("EDF+C", 44),
+        "data records": (records, 8),
+        "seconds a record": (0, 8),
+        "signals": (1, 4),
+        "label": ("EDF Annotations", 16),
+        "transducer and unit": ("", 88),
+        "physical minimum": (-1, 8),
+        "physical maximum": (1, 8),
+        "digital minimum": (-32768, 8),
+        "digital maximum": (32767, 8),
+        "prefiltering": ("", 80),
+        "samples a record": (_RECORD_BYTES // 2, 8),
+        "reserved": ("", 32),
+    }
+    return "".join(str(value).ljust(width) for value, width in fields.values()).encode("ascii")

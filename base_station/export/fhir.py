@@ -45,25 +45,25 @@ def _entries(runs: Iterable[RunRecords]) -> Iterator[str]:
 
 
 def _observations(each: RunRecords) -> Iterator[str]:
-    event, coverage, mark = (cache(partial(form, each)) for form in (_event, _coverage, _form))
+    event, coverage, mark = (cache(partial(make, each)) for make in (_event, _coverage, _template))
     identity, clock = f"{each.run.boot_id} {each.run.monotonic_start_ns} {each.title}", each.clock
     values: tuple[object, ...]
     for record in each.records():
         if isinstance(record, Event):
             channel, kind, start, end, score, _, peak_hz, model_id, _, rate, prominence = record
-            form = event(kind, channel, model_id, rate is not None, prominence is not None)
+            template = event(kind, channel, model_id, rate is not None, prominence is not None)
             values = (score, peak_hz, *(each for each in (rate, prominence) if each is not None))
         elif isinstance(record, Coverage):
             mask, state, start, end = record
-            form, values = coverage(mask, state), ()
+            template, values = coverage(mask, state), ()
         elif isinstance(record, Mark):
-            form, values, start, end = mark(record.kind), (), record.sample, record.sample
+            template, values, start, end = mark(record.kind), (), record.sample, record.sample
         else:
             continue
         when = (f'"{clock.iso(start)}"', f'"{clock.iso(end)}"') if clock else (seconds(start),)
         # The same record gets the same address in every export, so importers can tell.
         url = _url(f"{identity} {record[:_IDENTIFYING_FIELDS]}")
-        yield form % (f'"{url}"', *when, seconds(end - start), *values)
+        yield template % (f'"{url}"', *when, seconds(end - start), *values)
 
 
 def _device(model_id: str, model: ModelSummary) -> _Json:
@@ -98,7 +98,7 @@ def _event(
         quantities.append(_quantity("heart_rate", "/min"))
     if has_prominence:
         quantities.append(_quantity("prominence", "dB"))
-    return _form(
+    return _template(
         each,
         kind,
         _component("channel", valueInteger=channel),
@@ -110,10 +110,10 @@ def _event(
 
 def _coverage(each: RunRecords, mask: int, state: str) -> str:
     channels = _component("channels", valueString=channels_cell(mask))
-    return _form(each, "listening", channels, valueCodeableConcept=_concept(state))
+    return _template(each, "listening", channels, valueCodeableConcept=_concept(state))
 
 
-def _form(each: RunRecords, code: str, *components: _Json, **fields: _Json) -> str:
+def _template(each: RunRecords, code: str, *components: _Json, **fields: _Json) -> str:
     """An entry with %s for its address, its time, its duration and each further quantity."""
     period = {"effectivePeriod": {"start": _SLOT, "end": _SLOT}} if each.clock else {}
     onset = [] if each.clock else [_quantity("onset", "s")]

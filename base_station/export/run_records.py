@@ -1,13 +1,16 @@
 """A run with its records and its place in time: what every export is written from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
+from base_station.export.cells import seconds
 from base_station.export.wall_clock import WallClock
 from base_station.store.columns import EventColumns
 from edge_runtime.log.records import Coverage, Event, Record, Run
+
+Place = Callable[[int], float]  # from a run's samples to seconds since its timeline's start
 
 
 class RunRecords(NamedTuple):
@@ -72,3 +75,25 @@ class RunRecords(NamedTuple):
 
 def iso(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="milliseconds") if moment else None
+
+
+def timeline_name(each: RunRecords) -> str:
+    """Dated runs share a timeline. A replayed file, or a run without a date, has its own."""
+    return "dated" if each.clock else each.title
+
+
+def timeline_start(first: RunRecords) -> datetime | None:
+    return first.clock.start.replace(microsecond=0) if first.clock else None
+
+
+def on_one_timeline(runs: Iterable[RunRecords]) -> Iterator[tuple[RunRecords, Place]]:
+    """For formats that count seconds from a single start."""
+    origin = None
+    for each in runs:
+        origin = origin or timeline_start(each)
+        yield each, _since(origin, each.clock) if origin and each.clock else seconds
+
+
+def _since(origin: datetime, clock: WallClock) -> Place:
+    origin_ms = round(origin.timestamp() * 1000)
+    return lambda sample: (clock.utc_ms(sample) - origin_ms) / 1000

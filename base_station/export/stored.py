@@ -6,8 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from base_station.export.destination import FORMATS, Format, export, format_name
-from base_station.export.run_records import RunRecords
-from base_station.export.timeline import timeline_name
+from base_station.export.run_records import RunRecords, timeline_name
 from base_station.export.wall_clock import WallClock
 from base_station.output import files_behind
 from base_station.store.columns import EventColumns, read_coverage, read_events, read_marks
@@ -36,28 +35,28 @@ def export_stored(
 ) -> None:
     """Of all wearers, unless `wanted` names one."""
     name, wanted = format_name(out, format), wanted or Wanted()
-    form, protected = FORMATS[name], files_behind(paths)
+    chosen, protected = FORMATS[name], files_behind(paths)
     with Sources(paths) as sources:
         wearers = sources.choose_all(wanted.wearer)
         if len(wearers) > 1:
-            if not form.names_wearers:
+            if not chosen.names_wearers:
                 choices = ", ".join(map(repr, wearers))
                 raise SomasoundError(f"{name} holds one wearer; choose with --wearer: {choices}")
             asked_range(wanted)
-            export(_of_all(sources, wearers, wanted, form), out, format, protected=protected)
+            export(_of_all(sources, wearers, wanted, chosen), out, format, protected=protected)
             return
         with sources.store_of(wearers[0]) as store:
             selection = select(store, wanted._replace(wearer=wearers[0]))
             # A file that was replayed twice, say for two tasks, is still one timeline.
             timelines: dict[Path, list[RunRecords]] = defaultdict(list)
             for excerpt in selection.excerpts:
-                each = _run_records(store, selection, excerpt, form)
+                each = _run_records(store, selection, excerpt, chosen)
                 timelines[Path(timeline_name(each))].append(each)
             export(chain(*timelines.values()), out, format, list(timelines), protected)
 
 
 def _of_all(
-    sources: Sources, wearers: list[str], wanted: Wanted, form: Format
+    sources: Sources, wearers: list[str], wanted: Wanted, chosen: Format
 ) -> Iterator[RunRecords]:
     """Stores number their runs alike, so here a run's name begins with its wearer."""
     found_any = False
@@ -70,16 +69,18 @@ def _of_all(
             found_any = True
             for excerpt in selection.excerpts:
                 name = f"{wearer}/{excerpt.name}" if wearer else excerpt.name
-                yield _run_records(store, selection, excerpt, form)._replace(name=name)
+                yield _run_records(store, selection, excerpt, chosen)._replace(name=name)
     if not found_any:
         raise SomasoundError("no wearer has a record in that range; change --from or --to")
 
 
-def _run_records(store: Store, selection: Selection, excerpt: Excerpt, form: Format) -> RunRecords:
+def _run_records(
+    store: Store, selection: Selection, excerpt: Excerpt, chosen: Format
+) -> RunRecords:
     run, timing = excerpt.stored.run, excerpt.stored.timing
     batches = chain(
-        _coverage(store, excerpt) if form.has_coverage else (),
-        _moments(store, excerpt, selection.min_prominence_db) if form.has_events else (),
+        _coverage(store, excerpt) if chosen.has_coverage else (),
+        _moments(store, excerpt, selection.min_prominence_db) if chosen.has_events else (),
     )
     if run.recording is not None:
         return RunRecords(run, batches)

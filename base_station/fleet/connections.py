@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
@@ -10,22 +10,32 @@ from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 
 T = TypeVar("T")
-AfterSync = Callable[[Peer, Store], Talk[None]]  # more to say to a belt that has just synced
+AfterSync = Callable[
+    [Peer, Store], Conversation[None]
+]  # more to say to a belt that has just synced
 
 
-def visit(
-    search: Search, talk: Callable[[Peer], Talk[T]], *, only_one: bool = False
-) -> Iterator[tuple[T, int] | SomasoundError]:
-    """Yield each result with its bytes on the wire, or the failure. Cables go first."""
+class Answer(NamedTuple, Generic[T]):
+    belt_id: str
+    result: T
+    wire_bytes: int
+
+
+def talk_to_each(
+    search: Search, talk: Callable[[Peer], Conversation[T]]
+) -> Iterator[Answer[T] | SomasoundError]:
+    """Yield each belt's answer. Cables go first, and failures count only if a belt is missed."""
     remaining = [belt.belt_id for belt in search.wanted()]
     failures: list[SomasoundError] = []
     reached_any = False
 
-    def if_wanted(peer: Peer) -> Talk[tuple[str, T] | None]:
-        return (peer.belt_id, (yield from talk(peer))) if peer.belt_id in remaining else None
+    def if_wanted(peer: Peer) -> Conversation[Answer[T] | None]:
+        if peer.belt_id not in remaining:
+            return None
+        return Answer(peer.belt_id, (yield from talk(peer)), wire_bytes=0)
 
     def routes() -> Iterator[Route]:
         yield from search.wired()
@@ -33,32 +43,32 @@ def visit(
 
     for route in routes():
         try:
-            outcome, wire_bytes = route.converse(search.station, if_wanted)
+            answer, wire_bytes = route.converse(search.station, if_wanted)
         except SomasoundError as error:
             failures.append(SomasoundError(f"{route.name}: {error}"))
             continue
-        if outcome:
+        if answer:
             reached_any = True
-            remaining.remove(outcome[0])
-            yield outcome[1], wire_bytes
-            if only_one or not remaining:
+            remaining.remove(answer.belt_id)
+            yield answer._replace(wire_bytes=wire_bytes)
+            if not remaining:
                 return
     yield from failures
     if not (failures or reached_any):
         yield search.nothing_found()
 
 
-def visit_one(search: Search, talk: Callable[[Peer], Talk[T]]) -> T:
+def talk_to_one(search: Search, talk: Callable[[Peer], Conversation[T]]) -> T:
     """For a change to a belt, which must never go to whichever one happens to answer first."""
     if len(search.wanted()) > 1:
         search.belt = _identify(search)
-    outcome = next(visit(search, talk, only_one=True))
+    outcome = next(talk_to_each(search, talk))
     if isinstance(outcome, SomasoundError):
         raise outcome
-    return outcome[0]
+    return outcome.result
 
 
-def nothing_more(peer: Peer, store: Store) -> Talk[None]:
+def nothing_more(peer: Peer, store: Store) -> Conversation[None]:
     yield from ()
 
 
@@ -70,23 +80,23 @@ def sync_all(
     so_far: dict[str, SyncResult] = {}
     with Store(search.station / STORE_NAME) as store:
 
-        def with_progress(peer: Peer) -> Talk[SyncResult]:
+        def with_progress(peer: Peer) -> Conversation[SyncResult]:
             with progress(f"Syncing {peer.name}", 1) as show:
                 result = yield from sync(peer, store, show, so_far)
             yield from then(peer, store)
             return result
 
-        for outcome in visit(search, with_progress):
+        for outcome in talk_to_each(search, with_progress):
             if isinstance(outcome, SomasoundError):
                 yield outcome
             else:
-                yield replace(outcome[0], wire_bytes=outcome[1])
+                yield replace(outcome.result, wire_bytes=outcome.wire_bytes)
 
 
 def _identify(search: Search) -> str:
     """One cable leaves no doubt about which belt is meant."""
 
-    def belt_id(peer: Peer) -> Talk[str]:
+    def belt_id(peer: Peer) -> Conversation[str]:
         yield from ()
         return peer.belt_id
 

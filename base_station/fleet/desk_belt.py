@@ -14,7 +14,7 @@ from firmware_bridge.desk import desk_belt
 
 
 @contextmanager
-def serving(log: Path, station: Path) -> Iterator[str]:
+def served_port(log: Path, station: Path) -> Iterator[str]:
     """Serve `log` from a process of its own, and yield the port at which it answers."""
     desk_belt(log, station)  # Mistakes are better told from here.
     command = [sys.executable, "-m", "firmware_bridge.desk", str(log), str(station)]
@@ -30,7 +30,7 @@ def serving(log: Path, station: Path) -> Iterator[str]:
 
 def upload_over_pty(log: Path, station: Path) -> SyncResult:
     """Pair, and sync `log` into the station's store over a pseudo-terminal."""
-    with serving(log, station) as port:
+    with served_port(log, station) as port:
         (outcome,) = sync_all(Search(station, [port]))
     if isinstance(outcome, SomasoundError):
         raise outcome

@@ -1,5 +1,6 @@
 """What a day's log costs on the wire: the real belt and station code on a simulated UART."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from edge_runtime.log.records import USABLE, ClockPoint, Coverage, Event, Record
 from firmware_bridge.client import Client
 from firmware_bridge.links.serial_port import DEFAULT_BAUD
 from firmware_bridge.pairing import pair
-from firmware_bridge.responder import Responder
+from firmware_bridge.request_handler import RequestHandler
 from firmware_bridge.server import Server
 from firmware_bridge.stream import POLL_INTERVAL_S
 
@@ -44,7 +45,7 @@ def write_day(path: Path, events: int = DAY_EVENTS, seed: int = 0) -> None:
 
 
 def _records(events: int, rng: np.random.Generator) -> Iterator[Record]:
-    commits, span = -(-86_400 * events // DAY_EVENTS // _COMMIT_S), _COMMIT_S * RATE_HZ
+    commits, span = math.ceil(86_400 * events / DAY_EVENTS / _COMMIT_S), _COMMIT_S * RATE_HZ
     for index, count in enumerate(rng.multinomial(events, [1 / commits] * commits)):
         start = index * span
         for step in sorted(rng.integers(span // _STEP, size=count).tolist()):
@@ -100,13 +101,14 @@ def measure_sync(log: Path, station: Path, corruption: float = 0) -> dict[str, f
     now_s = cpu_s = 0.0
     with Store(station / STORE_NAME) as store:
         client = Client(station, lambda peer: sync(peer, store), now_s)
-        server = Server(belt.keys, Responder(belt))
+        server = Server(belt.keys, RequestHandler(belt))
         while not client.done:
             for end, inward, outward in (client, up, down), (server, down, up):
                 started_s = time.process_time()
                 output = end.exchange(inward.take(now_s), now_s)
-                cpu_s += (spent_s := time.process_time() - started_s)
-                outward.put(output, now_s := now_s + spent_s)
+                spent_s = time.process_time() - started_s
+                cpu_s, now_s = cpu_s + spent_s, now_s + spent_s
+                outward.put(output, now_s)
             next_s = min(up.next_arrival_s, down.next_arrival_s, now_s + POLL_INTERVAL_S)
             now_s = max(now_s, next_s)
         (events,) = store.db.execute("SELECT count(*) FROM records WHERE type = 'event'").fetchone()

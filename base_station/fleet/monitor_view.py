@@ -12,9 +12,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from base_station.wording import in_words
 from edge_runtime.belt.microphone_checks import tapped_channels
 from edge_runtime.belt.readings import Microphone, Reading, Spotted
-from edge_runtime.tasks import TASK_OF_KIND
 
 Show = Callable[[str, Reading], None]  # takes the belt's state too
 
@@ -25,7 +25,7 @@ _CONTACT = {True: "on the skin", False: "OFF THE SKIN", None: "not judged"}
 
 
 @contextmanager
-def showing(as_json: bool) -> Iterator[Show]:
+def monitor_view(as_json: bool) -> Iterator[Show]:
     if as_json:
         yield _print_json
     elif sys.stdout.isatty():
@@ -88,7 +88,7 @@ def _fault(microphone: Microphone) -> str:
 
 
 def _describe(event: Spotted) -> str:
-    words = TASK_OF_KIND[event.kind].kinds[event.kind] if event.kind in TASK_OF_KIND else event.kind
+    words = in_words(event.kind)
     rate = f", {event.rate_bpm} beats a minute" if event.rate_bpm else ""
     when = datetime.now() - timedelta(seconds=event.ago_s)
     return f"{when:%H:%M:%S}  microphone {event.channel}: {words} ({event.score:.2f}){rate}"

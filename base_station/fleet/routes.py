@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from edge_runtime.errors import SomasoundError, install_hint
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.errors import LinkDropped
 from firmware_bridge.links import Link, converse
 from firmware_bridge.links.serial_port import DEFAULT_BAUD, gadget_ports, open_serial
@@ -25,7 +25,7 @@ class Route(NamedTuple):
     open: Callable[[], AbstractContextManager[Link]]
     belt_id: str | None = None  # what an advertisement claims
 
-    def converse(self, station: Path, talk: Callable[[Peer], Talk[T]]) -> tuple[T, int]:
+    def converse(self, station: Path, talk: Callable[[Peer], Conversation[T]]) -> tuple[T, int]:
         """Every conversation resumes where it stopped, so a dropped one is simply held again."""
         for _ in range(_ATTEMPTS - 1):
             try:

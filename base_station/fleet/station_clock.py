@@ -1,4 +1,4 @@
-"""Whether the system vouches for this computer's time."""
+"""Whether the system says that this computer's clock is synchronised."""
 
 import ctypes
 import sys

@@ -11,13 +11,13 @@ from pydantic import ValidationError
 
 from base_station.fleet.health import corrupt_logs_in, faults_of
 from base_station.fleet.station_clock import is_synchronised
-from base_station.store.losses import BELT_DAMAGE, Loss, describe_losses
+from base_station.store.losses import BELT_DAMAGE, describe_loss
 from base_station.store.runs import dates_of
 from base_station.store.store import Belt, Store
 from edge_runtime.errors import describe_invalid
 from edge_runtime.log.records import STATION, SYNCHRONISED, Anchor, Row
 from firmware_bridge import batches, messages
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.errors import BadMessage, Refused
 
 _CLOCK_READINGS = 3
@@ -46,7 +46,8 @@ class SyncResult:
                 f"records {first_seq:,} to {last_seq:,} are lost to this store:"
                 " the belt pruned them after an earlier store took them; restore a newer backup"
             )
-        lines += describe_losses([Loss(self.belt, "", 1, self.damaged_records, BELT_DAMAGE)])
+        if self.damaged_records:
+            lines.append(describe_loss(self.damaged_records, BELT_DAMAGE))
         if self.clock_in_doubt:
             lines.append(
                 "this computer's clock disagrees with earlier syncs; set it from the network and"
@@ -64,7 +65,7 @@ def sync(
     store: Store,
     show: Callable[[float], None] = lambda _: None,
     so_far: dict[str, SyncResult] | None = None,
-) -> Talk[SyncResult]:
+) -> Conversation[SyncResult]:
     """`show` is told the share that is done. `so_far` adds up attempts that the link broke off."""
     result = SyncResult(peer.belt_id, peer.name)
     if before := store.belt(peer.belt_id):
@@ -114,7 +115,7 @@ def sync(
 
 def _pass_on_deletions(
     peer: Peer, store: Store, status: messages.Status, result: SyncResult
-) -> Talk[messages.Status]:
+) -> Conversation[messages.Status]:
     for wearer in sorted(set(status.wearers) & set(store.deleted_wearers())):
         yield from peer.ask(messages.Forget(wearer=wearer), messages.Wearer)
         result.forgotten.append(wearer)
@@ -129,7 +130,7 @@ def _damaged_records(store: Store, log_id: str) -> int:
 
 def _fetch(
     peer: Peer, log_id: str, after: int, last_seq: int, keep: Callable[[list[Row], int], None]
-) -> Talk[None]:
+) -> Conversation[None]:
     """Tell the belt of each batch once `keep` has it."""
     unanswered: deque[messages.Fetch | messages.Commit] = deque()
 
@@ -153,8 +154,8 @@ def _fetch(
             after = max(after, min(batch.next_seq, last_seq) - 1)
 
 
-def _anchor_clock(peer: Peer, store: Store) -> Talk[Anchor]:
-    """Keep the sharpest of a few readings, here and in the belt's log."""
+def _anchor_clock(peer: Peer, store: Store) -> Conversation[Anchor]:
+    """Keep the most precise of a few readings, here and in the belt's log."""
     source = SYNCHRONISED if is_synchronised() else STATION
     readings = []
     for _ in range(_CLOCK_READINGS):

@@ -12,14 +12,14 @@ from edge_runtime.belt.takes import CONSENT_S
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress, say
 from firmware_bridge import messages
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.errors import BadMessage
 
 _ASK_AGAIN_S = 0.5
 _READS_AHEAD = 2
 
 
-def record(peer: Peer, request: messages.Record) -> Talk[None]:
+def record(peer: Peer, request: messages.Record) -> Conversation[None]:
     """Return once the wearer has agreed."""
     reply = yield from ask_bench(peer, request, messages.Takes)
     say(f"The light of {peer.name} blinks twice. To agree, the wearer presses the button once.")
@@ -33,15 +33,15 @@ def record(peer: Peer, request: messages.Record) -> Talk[None]:
         )
 
 
-def stop_recording(peer: Peer) -> Talk[messages.Takes]:
+def stop_recording(peer: Peer) -> Conversation[messages.Takes]:
     return ask_bench(peer, messages.StopRecording(), messages.Takes)
 
 
-def list_takes(peer: Peer) -> Talk[messages.Takes]:
+def list_takes(peer: Peer) -> Conversation[messages.Takes]:
     return ask_bench(peer, messages.GetTakes(), messages.Takes)
 
 
-def fetch_takes(peer: Peer, station: Path) -> Talk[messages.Takes]:
+def fetch_takes(peer: Peer, station: Path) -> Conversation[messages.Takes]:
     """Return the takes that stay on the belt. One leaves it only once it is whole here."""
     for take in (yield from list_takes(peer)).takes:
         if take.state != "finished":
@@ -75,7 +75,7 @@ def _is_deleted(wearer: str, station: Path) -> bool:
         return wearer in store.deleted_wearers()
 
 
-def _fetch_part(peer: Peer, take: messages.Take, path: Path) -> Talk[None]:
+def _fetch_part(peer: Peer, take: messages.Take, path: Path) -> Conversation[None]:
     if path.exists():
         return
     draft, size = path.with_suffix(".part"), take.parts[path.name]
@@ -97,7 +97,7 @@ def _fetch_part(peer: Peer, take: messages.Take, path: Path) -> Talk[None]:
             audio = yield from peer.expect(messages.Audio)
             if len(audio.data) != min(messages.AUDIO_BYTES, size - offset):
                 raise BadMessage(f"{take.take} changed while it was fetched; fetch it again")
-            ask(offsets[index + _READS_AHEAD :][:1])
+            ask(offsets[index + _READS_AHEAD : index + _READS_AHEAD + 1])
             file.write(audio.data)
             file.flush()
             os.fsync(file.fileno())

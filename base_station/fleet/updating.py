@@ -8,7 +8,7 @@ from edge_runtime.belt.folder import CONFIG_NAME
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress
 from firmware_bridge import messages
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.errors import Refused
 from firmware_bridge.updates.package import Package, check_size, sign
 
@@ -43,7 +43,9 @@ def build_package(paths: Sequence[str]) -> bytes:
     return Package(files=contents).encode()
 
 
-def send_update(peer: Peer, content: bytes, station: Path) -> Talk[tuple[str, messages.Update]]:
+def send_update(
+    peer: Peer, content: bytes, station: Path
+) -> Conversation[tuple[str, messages.Update]]:
     """Send what the belt lacks of a package, and wait for its verdict."""
     nonce = None
     with suppress(Refused):  # by a belt of release 0.2.0

@@ -1,6 +1,8 @@
 """A bedside station: syncing belts as they come and go."""
 
+import json
 import sqlite3
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,16 +18,31 @@ from base_station.store.takes import expire_takes
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import is_damage
 from edge_runtime.progress import say
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 
 _LOOK_INTERVAL_S = 1
 _RETRY_S = 5
 _SCAN_INTERVAL_S = 15
 _STORE_CHECK_INTERVAL_S = 24 * 3600
 
+_UNIT = """\
+[Unit]
+Description=somasound bedside station
+
+[Service]
+ExecStart={command}
+Restart=always
+RestartSec=10
+UMask=0077
+NoNewPrivileges=yes
+
+[Install]
+WantedBy=default.target
+"""
+
 
 @dataclass
-class _Visit:
+class _RouteState:
     thread: Thread | None = None
     due_s: float = 0
     problem: str = ""
@@ -50,7 +67,7 @@ class Watcher:
         Store(search.station / STORE_NAME).db.close()
         self._search, self._interval_s, self._report = search, interval_s, report
         self._then = then
-        self._visits: dict[str, _Visit] = {}
+        self._routes: dict[str, _RouteState] = {}
         self._synced_s: dict[str, float] = {}  # by belt id
         self._syncing: dict[str, Route] = {}  # likewise
 
@@ -62,8 +79,8 @@ class Watcher:
                 mend_if_damaged(self._search.station / STORE_NAME)
             expire_takes(self._search.station)
             wired = self._search.wired()
-            for name in self._visits.keys() - {route.name for route in wired}:
-                self._visits[name].due_s = 0  # Whatever is plugged in there next is synced at once.
+            for name in self._routes.keys() - {route.name for route in wired}:
+                self._routes[name].due_s = 0  # Whatever is plugged in there next is synced at once.
             self._start(wired)
             if time.monotonic() >= scan_at_s:
                 found = self._search.wireless(self._overdue())
@@ -71,7 +88,8 @@ class Watcher:
                 self._start([route for route in found if route.belt_id in overdue])
                 scan_at_s = time.monotonic() + min(_SCAN_INTERVAL_S, self._interval_s)
                 if self._search.bluetooth_problem not in ("", radio_problem):
-                    say(f"No Bluetooth: {(radio_problem := self._search.bluetooth_problem)}")
+                    radio_problem = self._search.bluetooth_problem
+                    say(f"No Bluetooth: {radio_problem}")
             time.sleep(_LOOK_INTERVAL_S)
 
     def _overdue(self) -> list[str]:
@@ -81,14 +99,14 @@ class Watcher:
 
     def _start(self, routes: list[Route]) -> None:
         for route in routes:
-            if (visit := self._visits.setdefault(route.name, _Visit())).is_due():
-                visit.thread = Thread(target=self._sync, args=(route, visit), daemon=True)
-                visit.thread.start()
+            if (state := self._routes.setdefault(route.name, _RouteState())).is_due():
+                state.thread = Thread(target=self._sync, args=(route, state), daemon=True)
+                state.thread.start()
 
-    def _sync(self, route: Route, visit: _Visit) -> None:
+    def _sync(self, route: Route, state: _RouteState) -> None:
         so_far: dict[str, SyncResult] = {}
 
-        def talk(peer: Peer) -> Talk[SyncResult | None]:
+        def talk(peer: Peer) -> Conversation[SyncResult | None]:
             if self._search.belt not in (None, peer.name, peer.belt_id):
                 return None
             # Two links to one belt would fetch everything twice, and move each other's mark.
@@ -107,11 +125,23 @@ class Watcher:
         except (SomasoundError, OSError, sqlite3.DatabaseError) as error:
             if is_damage(error):
                 self._check_store_at_s = 0
-            if str(error) != visit.problem:
+            if str(error) != state.problem:
                 say(f"{route.name}: {error}")
-            visit.problem, visit.due_s = str(error), time.monotonic() + _RETRY_S
+            state.problem, state.due_s = str(error), time.monotonic() + _RETRY_S
             return
-        visit.problem, visit.due_s = "", time.monotonic() + self._interval_s
+        state.problem, state.due_s = "", time.monotonic() + self._interval_s
         if result:
             result.wire_bytes, self._synced_s[result.belt] = wire_bytes, time.monotonic()
             self._report(result)
+
+
+def systemd_unit(search: Search, interval_s: float) -> str:
+    """A unit for the user's own systemd, since the station's keys are the user's."""
+    search.wanted()
+    words = [sys.executable, "-m", "somasound", "sync", "--watch", f"--every={interval_s:g}"]
+    words += [f"--station={search.station.resolve()}", f"--baud={search.baud}"]
+    words += [f"--port={port}" for port in search.ports]
+    words += [f"--belt={search.belt}"] if search.belt else []
+    words += {True: ["--bluetooth"], False: ["--no-bluetooth"], None: []}[search.bluetooth]
+    command = " ".join(json.dumps(word, ensure_ascii=False) for word in words)
+    return _UNIT.format(command=command.replace("%", "%%").replace("$", "$$"))

@@ -7,11 +7,11 @@ from base_station.store.store import Store
 from base_station.store.takes import delete_takes, wearers_with_takes
 from edge_runtime.errors import SomasoundError
 from firmware_bridge import messages
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.pairing import paired_belts
 
 
-def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Talk[str]:
+def assign_wearer(peer: Peer, store: Store, wearer: str | None) -> Conversation[str]:
     if wearer in store.deleted_wearers():
         raise SomasoundError(f"{wearer} was deleted and cannot be used again; choose another")
     now = yield from peer.ask(messages.Assign(wearer=wearer), messages.Wearer)

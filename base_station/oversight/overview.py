@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from base_station import CLINIC_KEY
 from base_station.fleet.health import corrupt_logs_in, faults_of
-from base_station.oversight.memory import Damage, Memory
-from base_station.oversight.roster import Expected, expected_belts
+from base_station.oversight.alert_state import AlertState, Damage
+from base_station.oversight.roster import ExpectedBelt, expected_belts
 from base_station.oversight.wear import (
     MicrophoneUse,
     WornDay,
@@ -45,7 +45,7 @@ class Alert(NamedTuple):
 
 @dataclass
 class BeltOverview:
-    expected: Expected
+    expected: ExpectedBelt
     last_sync: datetime | None = None
     backlog: int | None = None
     health: dict[str, Any] = field(default_factory=dict)
@@ -79,7 +79,8 @@ class BeltOverview:
 def survey(paths: Sequence[Path], limits: Limits | None = None) -> list[BeltOverview]:
     """Worst first."""
     limits = limits or Limits()
-    now = datetime.fromtimestamp(time.time(), asked_range(Wanted(zone=limits.zone))[0])
+    zone, _, _ = asked_range(Wanted(zone=limits.zone))
+    now = datetime.fromtimestamp(time.time(), zone)
     for path in paths:
         if paired_belts(path) and not (path / STORE_NAME).exists():
             Store(path / STORE_NAME).db.close()
@@ -95,22 +96,22 @@ def survey(paths: Sequence[Path], limits: Limits | None = None) -> list[BeltOver
 
 def _recall_seen_damage(folder: Path, belts: Sequence[BeltOverview]) -> None:
     """Damage shrinks when records come back or a corrupt log goes. New damage must then show."""
-    memory, has_shrunk = Memory.read(folder), False
+    state, has_shrunk = AlertState.read(folder), False
     for belt in belts:
-        if seen := memory.seen_damage.get(belt.expected.id):
+        if seen := state.seen_damage.get(belt.expected.id):
             belt.seen_damage = Damage(
                 lost_records=min(seen.lost_records, belt.damage.lost_records),
                 corrupt_logs=min(seen.corrupt_logs, belt.damage.corrupt_logs),
             )
-            memory.seen_damage[belt.expected.id] = belt.seen_damage
+            state.seen_damage[belt.expected.id] = belt.seen_damage
             has_shrunk |= belt.seen_damage != seen
     if has_shrunk:
         with suppress(OSError):  # The folder may be a read-only copy.
-            memory.write(folder)
+            state.write(folder)
 
 
-def _roster(sources: Sources) -> list[Expected]:
-    belts: dict[str, Expected] = {}
+def _roster(sources: Sources) -> list[ExpectedBelt]:
+    belts: dict[str, ExpectedBelt] = {}
     for path, store in zip(sources.paths, sources.stores, strict=True):
         for belt in expected_belts(path, store):
             if belt.home or belt.id not in belts:
@@ -122,7 +123,9 @@ def _roster(sources: Sources) -> list[Expected]:
     return list(belts.values())
 
 
-def _overview(expected: Expected, sources: Sources, now: datetime, limits: Limits) -> BeltOverview:
+def _overview(
+    expected: ExpectedBelt, sources: Sources, now: datetime, limits: Limits
+) -> BeltOverview:
     belt = BeltOverview(expected)
     known = filter(None, (store.belt(expected.id) for store in sources.stores))
     if last := max(known, key=lambda each: each.synced_utc_s, default=None):
@@ -158,7 +161,8 @@ def _last_wearer(sources: Sources, belt: str) -> str | None:
         " WHERE belt = ? AND wearer NOT NULL"
     )
     runs = [row for store in sources.stores for row in store.db.execute(query, (belt,))]
-    return max(runs)[-1] if runs else None
+    *_, wearer = max(runs, default=[None])
+    return wearer
 
 
 def _alerts(belt: BeltOverview, now: datetime, limits: Limits) -> Iterator[Alert]:

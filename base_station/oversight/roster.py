@@ -12,7 +12,7 @@ from firmware_bridge.pairing import STATION_CERTIFICATE, paired_belts
 _NOTICES_COUNT_FOR_S = 24 * 3600
 
 
-class Expected(NamedTuple):
+class ExpectedBelt(NamedTuple):
     id: str
     name: str
     since_utc_s: float | None = None  # when it was paired or its home enrolled
@@ -21,32 +21,39 @@ class Expected(NamedTuple):
     delivery_problem: str = ""
 
 
-def expected_belts(source: Path, store: Store) -> list[Expected]:
+def expected_belts(source: Path, store: Store) -> list[ExpectedBelt]:
     if not any((source / name).exists() for name in (STATION_CERTIFICATE, CLINIC_KEY)):
         names = {belt: belt for (belt,) in store.db.execute("SELECT belt FROM logs")}
         names |= {belt.belt: belt.name for belt in store.belts()}
-        return [Expected(*pair) for pair in names.items()]
+        return [ExpectedBelt(*pair) for pair in names.items()]
     at_homes = list(_at_homes(source)) if (source / CLINIC_KEY).exists() else []
     paired = [
-        Expected(belt.belt_id, belt.name, belt.certificate.stat().st_mtime)
+        ExpectedBelt(belt.belt_id, belt.name, belt.certificate.stat().st_mtime)
         for belt in paired_belts(source)
     ]
     return paired + at_homes
 
 
-def _at_homes(folder: Path) -> Iterator[Expected]:
+def _at_homes(folder: Path) -> Iterator[ExpectedBelt]:
     """A home that has named no belt yet stands for one."""
     from base_station.clinic.ledger import Ledger
-    from base_station.clinic.registry import Records
+    from base_station.clinic.registry import ClinicState
 
     with Ledger(folder) as ledger:
-        records = Records(ledger)
-        for home in (each for each in records.registry.homes if not each.revoked):
+        clinic = ClinicState(ledger)
+        for home in (each for each in clinic.registry.homes if not each.revoked):
             problem = ""
-            if wanted := records.instructions_for(home).wanted:
+            if wanted := clinic.instructions_for(home).wanted:
                 problem = f"parcels missing from the storage: {len(wanted):,}"
-            elif records.notices_since(time.time() - _NOTICES_COUNT_FOR_S, home):
+            elif clinic.notices_since(time.time() - _NOTICES_COUNT_FOR_S, home):
                 problem = "files were changed in the storage; see `somasound clinic status`"
-            belts = [(belt.id, belt.name) for belt in records.status_of(home).belts]
-            for belt in belts or [(home.id, "no belt yet")]:
-                yield Expected(*belt, home.enrolled_utc_s, home.name, records.heard(home), problem)
+            belts = [(belt.id, belt.name) for belt in clinic.status_of(home).belts]
+            for belt_id, name in belts or [(home.id, "no belt yet")]:
+                yield ExpectedBelt(
+                    belt_id,
+                    name,
+                    since_utc_s=home.enrolled_utc_s,
+                    home=home.name,
+                    home_heard_utc_s=clinic.heard(home),
+                    delivery_problem=problem,
+                )

@@ -8,12 +8,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from base_station.report.definitions import HOUR_S
 from base_station.report.hearing import Undated
 from edge_runtime.spans import Seconds
 
-_HOUR_S, _DAY_S = 3600, 86_400
+_DAY_S = 24 * HOUR_S
 _STEPS_S: tuple[int, ...] = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
-_STEPS_S += tuple(hours * _HOUR_S for hours in (1, 2, 3, 4, 6, 12))
+_STEPS_S += tuple(hours * HOUR_S for hours in (1, 2, 3, 4, 6, 12))
 _STEPS_S += tuple(days * _DAY_S for days in (1, 2, 4, 7, 14, 28, 56, 112, 364, 3640))
 _MIN_BIN_S = 10  # A heart clip is this long.
 _MAX_BINS, _MAX_TICKS, _FINE_BINS = 100, 8, 720
@@ -58,13 +59,13 @@ def wall_clock_s(day: date, hours: int, zone: ZoneInfo) -> float:
 def clock_axis(start_s: float, end_s: float, zone: ZoneInfo) -> Axis:
     step_s = _step_s(end_s - start_s, _MAX_BINS, _MIN_BIN_S)
     edges = _round_times(start_s, end_s, step_s, zone)
-    ends = edges[[0, -1]]
-    tick_s = _step_s(ends[1] - ends[0], _MAX_TICKS, step_s)
+    left_s, right_s = edges[0], edges[-1]
+    tick_s = _step_s(right_s - left_s, _MAX_TICKS, step_s)
 
     several_days = len(local_days(start_s, end_s, zone)) > 1
 
     def share(at_s: Seconds) -> Seconds:
-        return (at_s - ends[0]) / (ends[1] - ends[0])
+        return (at_s - left_s) / (right_s - left_s)
 
     def tick_name(at: datetime) -> str:
         if at.time() == time():
@@ -75,17 +76,17 @@ def clock_axis(start_s: float, end_s: float, zone: ZoneInfo) -> Axis:
         day = f"{at.day} {at:%b} " if several_days else ""
         return day + (f"{at:%H:%M:%S}" if step_s < 60 else f"{at:%H:%M}")
 
-    ticks = _round_times(ends[0], ends[1], tick_s, zone)
-    ticks = ticks[(ticks >= ends[0]) & (ticks <= ends[1])]
+    ticks = _round_times(left_s, right_s, tick_s, zone)
+    ticks = ticks[(ticks >= left_s) & (ticks <= right_s)]
     return Axis(
         dated=True,
         step_s=step_s,
         edges=edges,
         shares=share(edges),
         names=[bin_name(datetime.fromtimestamp(at, zone)) for at in edges[:-1]],
-        fine_edges=np.linspace(ends[0], ends[1], _FINE_BINS + 1),
+        fine_edges=np.linspace(left_s, right_s, _FINE_BINS + 1),
         ticks=[(float(share(at)), tick_name(datetime.fromtimestamp(at, zone))) for at in ticks],
-        moments=ends,
+        moments=np.array([left_s, right_s]),
         moment_shares=np.array([0.0, 1.0]),
     )
 
@@ -126,15 +127,15 @@ def _round_times(start_s: float, end_s: float, step_s: int, zone: ZoneInfo) -> S
     day = datetime.fromtimestamp(start_s, zone).date()
     midnight_s = wall_clock_s(day, 0, zone)
     steps = np.arange(math.ceil((end_s - midnight_s) / step_s) + 3)
-    if step_s <= _HOUR_S:
+    if step_s <= HOUR_S:
         times = midnight_s + steps * float(step_s)
     else:
-        times = np.unique([wall_clock_s(day, int(n) * step_s // _HOUR_S, zone) for n in steps])
+        times = np.unique([wall_clock_s(day, int(n) * step_s // HOUR_S, zone) for n in steps])
     return times[np.searchsorted(times, start_s, "right") - 1 : np.searchsorted(times, end_s) + 1]
 
 
 def _elapsed(seconds: float, total_s: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    if total_s <= _HOUR_S:
+    if total_s <= HOUR_S:
         return f"{minutes}:{rest:02}"
     return f"{minutes // 60} h" + (f" {minutes % 60:02}" if minutes % 60 else "")

@@ -45,7 +45,7 @@ def measure_days(
         [[wall_clock_s(day, hour, selection.zone) for hour in (0, 24)] for day in dates]
     ).clip(selection.start_s, selection.end_s)
     parts = [[(start_s, end_s)] for start_s, end_s in edges_s.tolist()]
-    least_s, most_s, loose = np.zeros(len(dates)), np.zeros(len(dates)), []
+    least_s, most_s, unplaced = np.zeros(len(dates)), np.zeros(len(dates)), []
     for each in boots:
         touched = np.flatnonzero((edges_s[:, 1] > each.earliest_s) & (edges_s[:, 0] < each.last_s))
         if each.counted and each.earliest_s and len(touched) == 1:
@@ -54,8 +54,10 @@ def measure_days(
         wear_s = _possible_wear_s(each, counted if each.counted else uncounted, edges_s[touched])
         least_s[touched] += wear_s.min(axis=1)
         most_s[touched] += wear_s.max(axis=1)
-        loose.append(each)
-    most_s[:] = np.minimum(most_s, windows(loose).between(edges_s)[:, 0])  # Boots cannot overlap.
+        unplaced.append(each)
+    most_s[:] = np.minimum(
+        most_s, windows(unplaced).between(edges_s)[:, 0]
+    )  # Boots cannot overlap.
     days = {}
     for number, day in enumerate(dates):
         sure = period(counted, meal_starts_s, parts[number])
@@ -87,6 +89,20 @@ def measure_absences(
     return absences
 
 
+def days_spanned(times_s: Sequence[float], selection: Selection) -> list[date]:
+    """The days in the range from the first span to the last. `times_s` has starts and ends in turn.
+
+    Long breaks are left out, since a station whose clock was not set makes one of decades.
+    """
+    spans = as_spans(times_s).clip(selection.start_s, selection.end_s)
+    spans[:, 1] += _LONGEST_BREAK_S  # This also keeps one that the range has cut to nothing.
+    return [
+        day
+        for first_s, reach_s in joined(spans).tolist()
+        for day in local_days(first_s, reach_s - _LONGEST_BREAK_S, selection.zone)
+    ]
+
+
 def windows(undated: Iterable[Undated]) -> Cover:
     """All the time in which these may lie. One with no earliest start reaches back to zero."""
     return Cover([each.window for each in undated if each.window]).union()
@@ -106,18 +122,11 @@ def _possible_wear_s(boot: Undated, hearing: Hearing, edges_s: Spans) -> Seconds
 
 
 def _possible_days(boots: Sequence[Undated], selection: Selection) -> list[date]:
-    """Long breaks are left out, since a station whose clock was not set makes one of decades."""
     times_s = [*selection.dated_times_s]
     for each in boots:
         for start_s in (each.earliest_s or each.latest_s, each.latest_s):
             times_s += [start_s, start_s + (each.end_s - each.start_s)]
-    spans = as_spans(times_s).clip(selection.start_s, selection.end_s)
-    spans[:, 1] += _LONGEST_BREAK_S
-    return [
-        day
-        for first_s, reach_s in joined(spans).tolist()
-        for day in local_days(first_s, reach_s - _LONGEST_BREAK_S, selection.zone)
-    ]
+    return days_spanned(times_s, selection)
 
 
 def _without_doubtful_ends(days: dict[date, Day], selection: Selection) -> dict[date, Day]:
@@ -126,7 +135,9 @@ def _without_doubtful_ends(days: dict[date, Day], selection: Selection) -> dict[
     known = [day for day in dates if days[day].least_wear_s]
     if extent := selection.dated_extent:
         known += local_days(*extent, selection.zone)
-    known += dates[:1] * math.isfinite(selection.start_s)
-    known += dates[-1:] * math.isfinite(selection.end_s)
+    if math.isfinite(selection.start_s):
+        known.append(dates[0])
+    if math.isfinite(selection.end_s):
+        known.append(dates[-1])
     first, last = min(known, default=date.max), max(known, default=date.min)
     return {day: figures for day, figures in days.items() if first <= day <= last}

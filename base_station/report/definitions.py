@@ -75,8 +75,8 @@ def meal_count(found: int, wear_s: float, neck_usable_s: float | None) -> int | 
 
     `neck_usable_s` is None for a shirt that does not listen for swallows.
     """
-    mostly_deaf = neck_usable_s is not None and neck_usable_s < wear_s / 2
-    return None if mostly_deaf and not found else found
+    mostly_unusable = neck_usable_s is not None and neck_usable_s < wear_s / 2
+    return None if mostly_unusable and not found else found
 
 
 def coughs_after_swallows(cough_onsets_s: Seconds, swallows: Spans) -> int:

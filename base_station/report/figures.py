@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from base_station.report.days import Absence, Day, measure_absences, measure_days
+from base_station.report.detections import Detections, median
 from base_station.report.hearing import ALL_TIME, Hearing, Microphone, Undated
 from base_station.report.meals import AroundMeals, Meal, around_meals, find_meals
 from base_station.report.periods import Period, Rate, period, rate
-from base_station.report.track import Track, median
 from base_station.store.selection import Selection
 from base_station.store.store import Store
 from edge_runtime.log.records import ModelSummary
@@ -89,11 +89,6 @@ class Measured(NamedTuple):
     hearing: Hearing
     uncounted: Hearing  # the undated runs that may lie outside the range
 
-    def period(self, start_s: float, end_s: float) -> Period:
-        """The figures of any span of UTC, such as an hour."""
-        meal_starts_s = np.sort(_starts_s(self.figures.meals))
-        return period(self.hearing, meal_starts_s, [(start_s, end_s)])
-
 
 def measure(
     store: Store, selection: Selection, people: Mapping[str, str] | None = None
@@ -104,7 +99,10 @@ def measure(
     meals = find_meals(hearing, list(_margins(store, selection)))
     meal_starts_s = _starts_s(meals)
     start, end = map(selection.local, selection.dated_extent or (None, None))
-    kinds = {task: hearing.kinds_by_model(track.events) for task, track in hearing.by_task.items()}
+    kinds = {
+        task: hearing.kinds_by_model(detections.events)
+        for task, detections in hearing.by_task.items()
+    }
     files_of: dict[str, list[Undated]] = defaultdict(list)
     for each in hearing.undated:
         if each.file and each.file in people:
@@ -131,8 +129,8 @@ def measure(
         lost_records=_lost_records(store, selection),
         total=period(hearing, meal_starts_s, hearing.parts, one_person=one_person),
         sites=[
-            _site(microphone, track, in_overall_rate=microphone not in left_out)
-            for microphone, track in hearing.by_microphone.get("bowel", {}).items()
+            _site(microphone, detections, in_overall_rate=microphone not in left_out)
+            for microphone, detections in hearing.by_microphone.get("bowel", {}).items()
         ],
         meals=sorted(meals, key=lambda meal: hearing.earliest_s(meal.start_s)),
         around_meals=around_meals(meals),
@@ -202,14 +200,14 @@ def _undated_runs(
         )
 
 
-def _site(microphone: Microphone, track: Track, *, in_overall_rate: bool) -> Site:
+def _site(microphone: Microphone, detections: Detections, *, in_overall_rate: bool) -> Site:
     return Site(
         microphone=microphone.title,
         channel=microphone.channel,
         site=microphone.site,
-        rate=rate(track, [ALL_TIME]),
+        rate=rate(detections, [ALL_TIME]),
         in_overall_rate=in_overall_rate,
-        median_duration_s=median(track.events["duration_s"]),
-        median_peak_hz=median(track.events["peak_hz"]),
-        median_interval_s=median(track.intervals_s),
+        median_duration_s=median(detections.events["duration_s"]),
+        median_peak_hz=median(detections.events["peak_hz"]),
+        median_interval_s=median(detections.intervals_s),
     )

@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from base_station.report.columns import ColumnReader
 from base_station.report.definitions import rate_sites, worn
-from base_station.report.track import Events, Track
+from base_station.report.detections import ColumnReader, Detections, Events
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
 from base_station.wording import in_words
@@ -109,7 +108,7 @@ class Hearing:
             lambda: defaultdict(list)
         )
         # By task, by the file or the belt that heard it, and by microphone.
-        self._parts: dict[str, dict[str, dict[Microphone, list[Track]]]] = defaultdict(
+        self._parts: dict[str, dict[str, dict[Microphone, list[Detections]]]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(list))
         )
         excerpts = [each for each in selection.excerpts if each.surely_in_range == counted]
@@ -123,9 +122,9 @@ class Hearing:
         }
         self.worn = worn(self.states.values())
         self.usable = Cover.pooled(states[USABLE] for states in self.states.values()).union()
-        self.by_microphone: dict[str, dict[Microphone, Track]] = {}
-        self.by_task: dict[str, Track] = {}  # all events, and when any microphone listened
-        self.overall: dict[str, Track] = {}  # the part of that which gives rates that compare
+        self.by_microphone: dict[str, dict[Microphone, Detections]] = {}
+        self.by_task: dict[str, Detections] = {}  # all events, and when any microphone listened
+        self.overall: dict[str, Detections] = {}  # the part of that which gives rates that compare
         self._rate_sites: dict[tuple[str, str], list[Microphone]] = {}
         for task in list(self._parts):
             self._gather(task)
@@ -177,21 +176,25 @@ class Hearing:
 
     def _gather(self, name: str) -> None:
         task, overall = task_named(name), []
-        tracks: dict[Microphone, list[Track]] = defaultdict(list)
+        by_site: dict[Microphone, list[Detections]] = defaultdict(list)
         adds_up_sites = task.repeats != "count_once" and not task.judges_clips
         for source, parts in self._parts.pop(name).items():
             # Popping frees each part once it is copied.
-            own = {microphone: Track.pooled(parts.pop(microphone)) for microphone in list(parts)}
-            for microphone, track in own.items():
-                tracks[microphone].append(track)
+            own = {
+                microphone: Detections.pooled(parts.pop(microphone)) for microphone in list(parts)
+            }
+            for microphone, detections in own.items():
+                by_site[microphone].append(detections)
             if adds_up_sites:
-                self._rate_sites[name, source], track = _heard_together(own)
-                overall.append(track)
-        self.by_microphone[name] = {each: Track.pooled(tracks[each]) for each in sorted(tracks)}
-        whole = Track.pooled(self.by_microphone[name].values())
+                self._rate_sites[name, source], detections = _heard_together(own)
+                overall.append(detections)
+        self.by_microphone[name] = {
+            each: Detections.pooled(by_site[each]) for each in sorted(by_site)
+        }
+        whole = Detections.pooled(self.by_microphone[name].values())
         events = _once_each(whole.events) if task.repeats == "count_once" else whole.events
-        self.by_task[name] = Track(whole.usable.union(), events)
-        self.overall[name] = Track.pooled(overall) if adds_up_sites else self.by_task[name]
+        self.by_task[name] = Detections(whole.usable.union(), events)
+        self.overall[name] = Detections.pooled(overall) if adds_up_sites else self.by_task[name]
 
     def _placed(self, excerpts: Sequence[Excerpt]) -> Iterator[tuple[Excerpt, _Clock, str]]:
         """Each with its clock, and the key of its microphones. Each file has its own."""
@@ -234,7 +237,7 @@ class Hearing:
             for task in tasks:
                 usable = self._spans[microphone][USABLE][-1]
                 its_events = heard[(event_tasks == task)[heard["label"]]]
-                self._parts[task][source][microphone].append(Track(usable, its_events))
+                self._parts[task][source][microphone].append(Detections(usable, its_events))
 
 
 def _on_one_clock(undated: Sequence[Excerpt]) -> list[list[Excerpt]]:
@@ -258,17 +261,19 @@ def _tasks_of(excerpt: Excerpt) -> set[str]:
     return {task for tasks in excerpt.stored.run.tasks for task in tasks}
 
 
-def _heard_together(tracks: Mapping[Microphone, Track]) -> tuple[list[Microphone], Track]:
+def _heard_together(
+    by_site: Mapping[Microphone, Detections],
+) -> tuple[list[Microphone], Detections]:
     """The sites of an overall rate, and the onsets that they heard while all were usable."""
-    sites, together = rate_sites({site: track.usable for site, track in tracks.items()})
+    sites, together = rate_sites({site: detections.usable for site, detections in by_site.items()})
     mask, parts = mask_of(site.channel for site in sites), []
-    for site, track in tracks.items():
-        counts = contains(together.spans, track.onsets_s)
+    for site, detections in by_site.items():
+        counts = contains(together.spans, detections.onsets_s)
         if site not in sites:  # The others would have logged these, had it been loose.
-            counts &= track.events["also_heard_on"] & mask != 0
-        parts.append(track.onsets_s[counts])
+            counts &= detections.events["also_heard_on"] & mask != 0
+        parts.append(detections.onsets_s[counts])
     onsets_s = np.sort(np.concatenate(parts))
-    return sites, Track(together, onsets_s.view([("onset_s", "f8")]))
+    return sites, Detections(together, onsets_s.view([("onset_s", "f8")]))
 
 
 def _steady_clock(start_s: float, samples: Any) -> Any:

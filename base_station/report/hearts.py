@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from base_station.report.detections import Events, median
 from base_station.report.hearing import Hearing, Parts
-from base_station.report.track import Events, median
 from edge_runtime.detectors.heart.finding import judge_person, murmur_share
 
 Findings = dict[str, dict[str, Any]]  # a `Finding` for each model's id
@@ -77,11 +77,11 @@ def _sites(hearing: Hearing, parts: Parts) -> Iterator[_Site]:
     microphones, found = hearing.by_microphone["heart"], defaultdict(list)
     for start_s, end_s in parts:
         file = hearing.file_at(start_s) if len(parts) > 1 else None
-        for microphone, track in microphones.items():
+        for microphone, detections in microphones.items():
             name = microphone.title
             if file:
                 name = f"{file.file}, {name}" if len(microphones) > 1 else str(file.file)
-            if len(clips := track.during(start_s, end_s)):
+            if len(clips := detections.during(start_s, end_s)):
                 found[name].append(clips)
     return (_Site(name, np.concatenate(clips)) for name, clips in found.items())
 
@@ -103,11 +103,10 @@ def _findings(hearing: Hearing, sites: list[_Site]) -> Findings:
         lambda: defaultdict(dict)
     )
     for name, clips in sites:
-        codes = clips["label"].astype(np.int64) * 101 + clips["score_percent"].clip(0, 100)
-        for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
-            label, score_percent = divmod(int(code), 101)
+        found = Counter(zip(clips["label"].tolist(), clips["score_percent"].tolist(), strict=True))
+        for (label, score_percent), count in found.items():
             model, kind = hearing.labels[label]
-            by_model[model][name][kind, score_percent / 100] = int(count)
+            by_model[model][name][kind, score_percent / 100] = count
     return {
         model: judge_person(its_sites, hearing.models[model])._asdict()
         for model, its_sites in by_model.items()

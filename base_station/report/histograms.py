@@ -24,20 +24,33 @@ def bowel_histograms(hearing: Hearing) -> list[Histogram]:
     intervals = np.concatenate([t.intervals_s for t in hearing.by_microphone["bowel"].values()])
     # Bins of a whole octave are no narrower than the 10 ms grid that onsets lie on.
     return [
-        _histogram("Duration", events["duration_s"], 0.0075, 10, 1, (0.01, 0.1, 1), duration),
-        _histogram("Peak frequency", events["peak_hz"], 55, 16, 3, (100, 300, 1000), hertz),
-        _histogram("Time to the next", intervals, 0.075, 14, 1, (0.1, 1, 10, 300), duration),
+        _histogram(
+            "Duration", events["duration_s"], duration, lowest=0.0075, bins=10, ticks=(0.01, 0.1, 1)
+        ),
+        _histogram(
+            "Peak frequency",
+            events["peak_hz"],
+            hertz,
+            lowest=55,
+            bins=16,
+            per_octave=3,
+            ticks=(100, 300, 1000),
+        ),
+        _histogram(
+            "Time to the next", intervals, duration, lowest=0.075, bins=14, ticks=(0.1, 1, 10, 300)
+        ),
     ]
 
 
 def _histogram(
     title: str,
     values: np.ndarray,
+    unit: Callable[[float], str],
+    *,
     lowest: float,
     bins: int,
-    per_octave: int,
     ticks: tuple[float, ...],
-    unit: Callable[[float], str],
+    per_octave: int = 1,
 ) -> Histogram:
     """On a logarithmic axis. The outer bins also hold what lies beyond them."""
 

@@ -31,10 +31,10 @@ class Listing(NamedTuple):
 
 def list_files(hearing: Hearing) -> list[Listing]:
     files = [each for each in hearing.undated if each.file is not None]
-    tracks = [track for own in hearing.by_microphone.values() for track in own.values()]
-    if not (files and tracks):
+    sites = [site for own in hearing.by_microphone.values() for site in own.values()]
+    if not (files and sites):
         return []
-    by_file = [np.concatenate([track.during(*file.place) for track in tracks]) for file in files]
+    by_file = [np.concatenate([site.during(*file.place) for site in sites]) for file in files]
     most = max(_MOST_ROWS // len(files), _LEAST_ROWS_A_FILE)
     if sum(map(len, by_file)) <= _MOST_ROWS:
         most = _MOST_ROWS
@@ -46,7 +46,7 @@ def list_files(hearing: Hearing) -> list[Listing]:
                 onset_s=float(event["onset_s"]) - file.start_s,
                 duration_s=float(event["duration_s"]),
                 channel=int(event["channel"]),
-                kind=hearing.labels[event["label"]][1],
+                kind=hearing.labels[event["label"]].kind,
                 score=int(event["score_percent"]) / 100,
                 prominence_db=None if (db := int(event["prominence_db"])) == MISSING else db,
             )

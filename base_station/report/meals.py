@@ -17,8 +17,8 @@ from base_station.report.definitions import (
     find_eating,
     per_hour,
 )
+from base_station.report.detections import spans_of
 from base_station.report.hearing import Hearing, Moment
-from base_station.report.track import spans_of
 from edge_runtime.spans import as_spans
 
 
@@ -79,8 +79,8 @@ def find_meals(hearing: Hearing, margins: Sequence[Hearing] = ()) -> list[Meal]:
     """`margins` hold the hours just outside the range, which show where it cuts a meal."""
     heard = [hearing, *margins]
     swallows = as_spans([])
-    if tracks := [each.by_task["swallow"] for each in heard if "swallow" in each.by_task]:
-        swallows = np.vstack([spans_of(track.events) for track in tracks])
+    if necks := [each.by_task["swallow"] for each in heard if "swallow" in each.by_task]:
+        swallows = np.vstack([spans_of(neck.events) for neck in necks])
     presses_s = np.array([press_s for each in heard for press_s in each.button_presses_s])
     found = find_eating(swallows[swallows[:, 0].argsort()], presses_s)
     meals = []
@@ -106,9 +106,9 @@ def _meal(hearing: Hearing, eating: Eating, near_another: bool) -> Meal:
         # From the first swallow, since the button may be pressed long before it.
         if swallows > 1 and (listened_s := neck.usable.within(spans[0, 0], spans[-1, 0])):
             pace = 60 * (swallows - 1) / listened_s
-        airway = hearing.by_task.get("cough")
-        if airway and airway.usable.within(start_s, end_s):
-            onsets_s = airway.during(start_s, end_s + AFTER_SWALLOW_S)["onset_s"]
+        cough_detections = hearing.by_task.get("cough")
+        if cough_detections and cough_detections.usable.within(start_s, end_s):
+            onsets_s = cough_detections.during(start_s, end_s + AFTER_SWALLOW_S)["onset_s"]
             coughs, after_swallow = len(onsets_s), coughs_after_swallows(onsets_s, spans)
     return Meal(
         start_s=start_s,

@@ -7,10 +7,10 @@ from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
-from base_station import wording
+from base_station.pages import html_environment
 from base_station.report import definitions, timelines, units
 from base_station.report.abdomen import spots
 from base_station.report.axis import Axis, clock_axis, elapsed_axis
@@ -88,7 +88,7 @@ def _calendar(figures: Figures) -> list[tuple[date | None, Day | Absence]]:
         first = each.after.date() if each.after else date.min
         if each.before and each.before.date() > first:
             rows.append((first, None, each))
-    return [row[1:] for row in sorted(rows, key=itemgetter(0))]
+    return [(day, row) for _sorted_by, day, row in sorted(rows, key=itemgetter(0))]
 
 
 def _hearts_apart(figures: Figures) -> list[tuple[str, Heart]]:
@@ -143,7 +143,9 @@ def _timeline(axis: Axis, figures: Figures, hearing: Hearing, unheard: Unheard) 
         overall = {task.title: hearing.overall[task.name]}
         lanes = timelines.rate_lanes(overall, axis, unheard, style, partly)
         groups.append(("tall" if task.name == "bowel" else "", lanes))
-        sites = {mic.title: track for mic, track in hearing.by_microphone[task.name].items()}
+        sites = {
+            mic.title: detections for mic, detections in hearing.by_microphone[task.name].items()
+        }
         if task.name == "bowel" and len(sites) > 1:
             groups.append(("site", timelines.rate_lanes(sites, axis, unheard, style)))
     if heart := hearing.by_task.get("heart"):
@@ -178,13 +180,7 @@ def _listed(words: Iterable[str]) -> str:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("base_station.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = html_environment("base_station.report")
     environment.filters |= {
         "number": units.number,
         "percent": units.percent,
@@ -195,14 +191,12 @@ def _environment() -> Environment:
         "offset": units.offset,
         "moment": units.moment,
         "brief_moment": units.brief_moment,
-        "in_words": wording.in_words,
         "path": _path,
         "listed": _listed,
         "styles": _styles_in,
         "along": lambda share: f"{share * 100:.2f}%",
     }
     environment.globals |= {
-        "RESEARCH_ONLY": wording.RESEARCH_ONLY,
         "HEART_CAVEAT": finding.CAVEAT,
         "MISSING": units.MISSING,
         "MOST_OPENED_DAYS": _MOST_OPENED_DAYS,

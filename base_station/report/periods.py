@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from base_station.report.definitions import meal_count, per_hour
+from base_station.report.detections import Detections
 from base_station.report.hearing import Hearing, Parts
 from base_station.report.hearts import Heart, measure_heart
-from base_station.report.track import Track
 from edge_runtime.spans import Cover, Seconds
 
 
@@ -41,12 +41,13 @@ def period(
 ) -> Period:
     """Hearts are pooled only for `one_person`, and get their findings only if `judged`."""
     tasks = {
-        task: rate(track, parts, hearing.overall[task]) for task, track in hearing.by_task.items()
+        task: rate(detections, parts, hearing.overall[task])
+        for task, detections in hearing.by_task.items()
     }
     wear_s, microphones = _seconds(hearing.worn, parts), None
     if "bowel" in tasks and wear_s:
         sites = hearing.by_microphone["bowel"].values()
-        microphones = sum(_seconds(track.usable, parts) for track in sites) / wear_s
+        microphones = sum(_seconds(detections.usable, parts) for detections in sites) / wear_s
     found = int(np.diff(meal_starts_s.searchsorted(np.asarray(parts))).sum())
     neck_usable_s = tasks["swallow"].usable_s if "swallow" in tasks else None
     heart = None
@@ -62,11 +63,11 @@ def period(
     )
 
 
-def rate(track: Track, parts: Parts, overall: Track | None = None) -> Rate:
-    """`overall` is the part of the track that the rate comes from, if not all of it."""
-    events, usable_s = int(track.counts(parts).sum()), _seconds(track.usable, parts)
+def rate(detections: Detections, parts: Parts, overall: Detections | None = None) -> Rate:
+    """`overall` is the part of the detections that the rate comes from, if not all of it."""
+    events, usable_s = int(detections.counts(parts).sum()), _seconds(detections.usable, parts)
     rate_events, rate_s = events, usable_s
-    if overall and overall is not track:
+    if overall and overall is not detections:
         rate_events, rate_s = int(overall.counts(parts).sum()), _seconds(overall.usable, parts)
     return Rate(events, usable_s, per_hour(rate_events, rate_s), rate_events, rate_s)
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from base_station.report.axis import Axis, wall_clock_s
 from base_station.report.definitions import HOUR_S, per_hour
+from base_station.report.detections import Detections
 from base_station.report.hearing import Hearing
 from base_station.report.hearts import median_bpm
 from base_station.report.periods import Rate
-from base_station.report.track import Track
 from edge_runtime.log.records import USABLE
 from edge_runtime.spans import Cover, Seconds
 
@@ -56,8 +56,8 @@ def _slots(
 ) -> Iterator[Slot]:
     wear_s, unknown_s = hearing.worn.between(edges_s).tolist(), unknown.between(edges_s).tolist()
     rates = {
-        task: _rates(track, hearing.overall[task], edges_s)
-        for task, track in hearing.by_task.items()
+        task: _rates(detections, hearing.overall[task], edges_s)
+        for task, detections in hearing.by_task.items()
     }
     microphones = zip(*_microphones(hearing, edges_s), strict=True)
     for i, (start_s, end_s) in enumerate(pairwise(edges_s.tolist())):
@@ -71,10 +71,10 @@ def _slots(
         )
 
 
-def _rates(track: Track, overall: Track, edges_s: Seconds) -> list[Rate]:
+def _rates(detections: Detections, overall: Detections, edges_s: Seconds) -> list[Rate]:
     columns = [
         column.tolist()
-        for each in (track, overall)
+        for each in (detections, overall)
         for column in (each.counts(edges_s), each.usable.between(edges_s))
     ]
     return [
@@ -88,9 +88,9 @@ def _microphones(hearing: Hearing, edges_s: Seconds) -> Iterator[list[Microphone
         seconds = {state: cover.between(edges_s).tolist() for state, cover in states.items()}
         usable_s = seconds.pop(USABLE)
         counts = {
-            task: tracks[microphone].counts(edges_s).tolist()
-            for task, tracks in hearing.by_microphone.items()
-            if microphone in tracks
+            task: by_site[microphone].counts(edges_s).tolist()
+            for task, by_site in hearing.by_microphone.items()
+            if microphone in by_site
         }
         yield [
             MicrophoneSlot(

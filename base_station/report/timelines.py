@@ -11,8 +11,8 @@ import numpy as np
 
 from base_station.report.axis import Axis, wall_clock_s
 from base_station.report.definitions import HOUR_S
+from base_station.report.detections import Detections
 from base_station.report.hearing import Undated
-from base_station.report.track import Track
 from base_station.report.units import duration, number
 from edge_runtime.detectors.heart.finding import CLIP_S
 from edge_runtime.log.records import USABLE
@@ -54,15 +54,19 @@ def round_up(value: float) -> float:
 
 
 def rate_lanes(
-    tracks: dict[str, Track], axis: Axis, unheard: Unheard, style: str, partly: Cover | None = None
+    by_site: dict[str, Detections],
+    axis: Axis,
+    unheard: Unheard,
+    style: str,
+    partly: Cover | None = None,
 ) -> list[Lane]:
     """Events per usable hour, on one scale. `partly` is when any of a rate's sites was usable."""
-    counts = np.array([track.counts(axis.edges) for track in tracks.values()])
-    usable = np.array([track.usable.between(axis.edges) for track in tracks.values()])
+    counts = np.array([detections.counts(axis.edges) for detections in by_site.values()])
+    usable = np.array([detections.usable.between(axis.edges) for detections in by_site.values()])
     rates, heights, well_heard, scale = _scaled_rates(counts, usable, axis.lengths_s)
     lanes = []
-    for row, (title, track) in enumerate(tracks.items()):
-        shapes = _not_listening(track.usable, axis, unheard, partly)
+    for row, (title, detections) in enumerate(by_site.items()):
+        shapes = _not_listening(detections.usable, axis, unheard, partly)
         for i in np.flatnonzero(counts[row]):
             rate, heard = number(rates[row, i]), duration(usable[row, i])
             hint = f"{axis.names[i]}: {rate} an hour, from {counts[row, i]:,} in {heard}"
@@ -72,22 +76,23 @@ def rate_lanes(
     return lanes
 
 
-def heart_rate_lane(track: Track, axis: Axis, unheard: Unheard) -> Lane:
+def heart_rate_lane(detections: Detections, axis: Axis, unheard: Unheard) -> Lane:
     """The median of each bin, on a band from its 10th to its 90th percentile."""
     spreads = {}
     reach_s = max(CLIP_S - axis.step_s, 0)  # One clip may fill several short bins.
     # Two files may be of two people, so a bin ends where a file does.
     for start_s, end_s in pairwise(np.union1d(axis.edges, axis.moments).tolist()):
-        rates = track.during(start_s - reach_s, end_s)["rate_bpm"]
+        rates = detections.during(start_s - reach_s, end_s)["rate_bpm"]
         left, right = axis.share_of(start_s), axis.share_of(end_s)
         if rates.any() and right > left:
             spreads[left, right - left] = np.percentile(rates[rates > 0], [10, 50, 90])
     levels = np.concatenate([[60, 90], *spreads.values()])
     bottom, top = 10 * (levels.min() // 10 - 1), 10 * (levels.max() // 10 + 1)
-    shapes = _not_listening(track.usable, axis, unheard)
+    shapes = _not_listening(detections.usable, axis, unheard)
     for (left, width), spread in spreads.items():
         low, median, high = (spread - bottom) / (top - bottom)
-        hint = f"{spread[1]:.0f} a minute"
+        _, median_bpm, _ = spread
+        hint = f"{median_bpm:.0f} a minute"
         shapes.append(Shape(left, width, low, high - low, "heart pale", hint))
         shapes.append(Shape(left, width, median - 0.03, 0.06, "heart", hint))
     return Lane("Heart rate", f"{bottom:.0f} to {top:.0f} a minute", shapes)
@@ -135,13 +140,22 @@ def quality_lane(title: str, states: dict[str, Cover], axis: Axis, unheard: Unhe
 
 
 def day_lanes(
-    track: Track, partly: Cover, unheard: Unheard, days: Sequence[date], zone: ZoneInfo, style: str
+    detections: Detections,
+    partly: Cover,
+    unheard: Unheard,
+    days: Sequence[date],
+    zone: ZoneInfo,
+    style: str,
 ) -> list[Lane]:
     """A lane for each day and a bar for each hour on the clock."""
     edges = np.array([[wall_clock_s(day, hour, zone) for hour in range(25)] for day in days])
-    counts, usable, lengths = track.counts(edges), track.usable.between(edges), np.diff(edges)
+    counts, usable, lengths = (
+        detections.counts(edges),
+        detections.usable.between(edges),
+        np.diff(edges),
+    )
     _, heights, well_heard, scale = _scaled_rates(counts, usable, lengths)
-    backgrounds = _backgrounds(edges, lengths, track.usable, unheard, partly)
+    backgrounds = _backgrounds(edges, lengths, detections.usable, unheard, partly)
     lanes = []
     for row, day in enumerate(days):
         shapes = [

@@ -249,7 +249,9 @@ def _anchor_by_battery(
     start_s, (counters_s, offsets_s, _) = chain.starts_s[index], np.array(readings, float).T
     start_utc_s = start_s + np.interp(start_s, counters_s, offsets_s)
     error_s = _BATTERY_STEP_S + MAX_DRIFT * np.abs(counters_s - start_s).min()
-    return Anchor(boot_id="", monotonic_ns=0, utc_ns=round(start_utc_s * 1e9), error_ns=round(error_s * 1e9))
+    return Anchor(
+        boot_id="", monotonic_ns=0, utc_ns=round(start_utc_s * 1e9), error_ns=round(error_s * 1e9)
+    )
 
 
 def _fits_between(

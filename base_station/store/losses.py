@@ -31,7 +31,11 @@ def describe_losses(losses: Sequence[Loss]) -> list[str]:
     counts = {
         cause: sum(each.records for each in losses if each.cause == cause) for cause in _CAUSES
     }
-    return [f"{n:,} records lost: {_CAUSES[cause]}" for cause, n in counts.items() if n]
+    return [describe_loss(records, cause) for cause, records in counts.items() if records]
+
+
+def describe_loss(records: int, cause: str) -> str:
+    return f"{records:,} records lost: {_CAUSES[cause]}"
 
 
 def add_loss(db: sqlite3.Connection, log: int, first_seq: int, last_seq: int, cause: str) -> bool:

@@ -8,7 +8,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_runtime.log.records import CHECKSUM
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
 from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
@@ -22,6 +21,7 @@ from edge_runtime.log.database import (
 )
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import (
+    CHECKSUM,
     NUMBERED_COLUMNS,
     RUN,
     SEQ,
@@ -166,7 +166,8 @@ def _account_for_run(
     rows = [
         (row[SEQ], seq, *row[TYPE:CHECKSUM])
         for row in stored
-        if row[CHECKSUM] is not None or is_plausible((row[SEQ], seq, *row[TYPE:CHECKSUM]), {seq: run})
+        if row[CHECKSUM] is not None
+        or is_plausible((row[SEQ], seq, *row[TYPE:CHECKSUM]), {seq: run})
     ]
     was_counted_before = any(row[CHECKSUM] is not None for row in stored)
     if len(rows) == records and (was_counted_before or records in (0, last_seq - seq)):

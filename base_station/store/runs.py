@@ -48,7 +48,17 @@ def _untimed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
         (log_id,),
     )
     return [
-        StoredRun(id=run_id, belt=belt, log_id=log_id, seq=seq, run=Run.model_validate_json(detail), end_sample=end_sample, timing=Timing(), records=records, received_utc_s=received_utc_s)
+        StoredRun(
+            id=run_id,
+            belt=belt,
+            log_id=log_id,
+            seq=seq,
+            run=Run.model_validate_json(detail),
+            end_sample=end_sample,
+            timing=Timing(),
+            records=records,
+            received_utc_s=received_utc_s,
+        )
         for run_id, belt, seq, detail, end_sample, records, received_utc_s in rows
     ]
 

@@ -60,7 +60,7 @@ class Sources:
             yield store
             store.db.execute("PRAGMA shrink_memory")  # Or each source would keep 2 MB of pages.
             return
-        from base_station.store.transfer import pieces_of, add_piece
+        from base_station.store.transfer import add_piece, pieces_of
 
         with TemporaryDirectory() as folder, Store(Path(folder) / STORE_NAME) as merged:
             merged.db.execute("PRAGMA synchronous = OFF")

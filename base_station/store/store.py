@@ -9,14 +9,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from base_station.store.losses import BELT_DAMAGE, PRUNED, Loss, add_loss, note_arrived
 from base_station.store.runs import StoredRun, read_runs
 from base_station.store.schema import LOG_IDS_OF_WEARER, SAME_LOG, SCHEMA
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
 from edge_runtime.log.checksums import checksum, with_checksums
 from edge_runtime.log.database import open_database, transaction
 from edge_runtime.log.records import (
@@ -27,13 +25,13 @@ from edge_runtime.log.records import (
     SEQ,
     TYPE,
     Anchor,
-    Charge,
     Row,
     Run,
     anchor_in,
     first_seq_of,
     is_lost_row,
 )
+from edge_runtime.state_file import read_state, write_state
 
 STORE_NAME = SCHEMA.file_name
 _ANCHOR_SPACING_NS = 600 * 10**9
@@ -133,7 +131,7 @@ class Store:
         return added
 
     def add_anchor(self, belt: str, anchor: Anchor) -> None:
-        """Keep the sharpest anchor of each ten minutes, since a bedside station syncs often."""
+        """Keep the most precise anchor of each ten minutes, since a bedside station syncs often."""
         slot = anchor.monotonic_ns // _ANCHOR_SPACING_NS
         offset_minutes = (anchor.utc_ns - anchor.monotonic_ns) // _MINUTE_NS
         self.db.execute(

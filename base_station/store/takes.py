@@ -8,11 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.state_file import read_state, write_state
 
 FOLDER_NAME = "takes"
 _TERMS = "take.json"
@@ -32,7 +31,9 @@ def open_take(
     (station / FOLDER_NAME).mkdir(mode=0o700, exist_ok=True)
     folder = station / FOLDER_NAME / wearer / f"{belt_id[:6]}-{name}"
     if _read(folder) is None:
-        write_state(folder / _TERMS, KeptTake(expires_utc_s=time.time() + keep_s, sites=list(sites)))
+        write_state(
+            folder / _TERMS, KeptTake(expires_utc_s=time.time() + keep_s, sites=list(sites))
+        )
     return folder
 
 

@@ -25,7 +25,9 @@ class RunClock(NamedTuple):
 
     def monotonic_s(self, samples: ArrayLike) -> Any:
         at_samples, monotonic_samples = np.array([(0, 0), *self.clock_points], float).T
-        return self.start_s + _interpolate(samples, at_samples, monotonic_samples / RATE_HZ, 1 / RATE_HZ)
+        return self.start_s + _interpolate(
+            samples, at_samples, monotonic_samples / RATE_HZ, 1 / RATE_HZ
+        )
 
     @property
     def end_s(self) -> float:
@@ -97,7 +99,14 @@ class BootClock:
         start, elapsed_s = float(times[0]), times - times[0]
         error = max(map(self._error_s, run.monotonic_s(hourly)))
         step = float(elapsed_s[-1] / samples[-1])
-        return Timing(start_utc_s=start, seconds_per_sample=step, error_s=error, earliest_utc_s=start - error, latest_utc_s=start + error, knots=(samples, elapsed_s))
+        return Timing(
+            start_utc_s=start,
+            seconds_per_sample=step,
+            error_s=error,
+            earliest_utc_s=start - error,
+            latest_utc_s=start + error,
+            knots=(samples, elapsed_s),
+        )
 
     def _error_s(self, monotonic_s: float) -> float:
         return float(np.min(self._errors + MAX_DRIFT * np.abs(self._times - monotonic_s)))

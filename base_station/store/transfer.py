@@ -14,22 +14,21 @@ from typing import Annotated, Literal, NamedTuple
 import msgpack
 from pydantic import Field, TypeAdapter, ValidationError
 
-from edge_runtime.log.records import run_row
-from edge_runtime.log.records import CHECKSUM
 from base_station.store.losses import Loss
 from base_station.store.schema import SCHEMA
 from base_station.store.store import Arrival, Store
 from edge_runtime.errors import describe_invalid
 from edge_runtime.log.checksums import all_match
 from edge_runtime.log.records import (
+    CHECKSUM,
     MAX_NUMBER,
     NUMBERED_COLUMNS,
-    ROW_COLUMNS,
     RUN,
     SEQ,
     TYPE,
     Anchor,
     Row,
+    run_row,
 )
 from firmware_bridge import batches
 from firmware_bridge.errors import BadMessage

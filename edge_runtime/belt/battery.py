@@ -4,12 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.files import replacing
+from edge_runtime.state_file import read_state, write_state
 
 SUPPLIES = Path("/sys/class/power_supply")
 _HISTORY_NAME = "battery.json"

@@ -11,14 +11,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import LogFile
+from edge_runtime.state_file import read_state, write_state
 
 DEFAULT_FOLDER = Path("/var/lib/somasound")
 CONFIG_NAME = "belt.toml"

@@ -7,14 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.battery import hours_per_charge, read_gauge
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.files import replacing
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.state_file import read_state, write_state
 
 STATUS_INTERVAL_S = 60
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 from edge_runtime import i2s
 from edge_runtime.belt.folder import BeltFolder
+from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.belt.setup import Setup
-from edge_runtime.belt.storage import Storage
 from edge_runtime.i2s import Gap
 from edge_runtime.log.records import USABLE, Charge, ClockPoint, Coverage, Mark, channels_in
 from edge_runtime.pipeline import Batch, Pipeline, describe_run
@@ -34,17 +34,17 @@ class LiveRun:
         self._gaps = gaps
         self._latest = self._logged = ClockPoint(0, 0)
         self._usable_until = dict.fromkeys(config.channels, 0)
-        self.storage = Storage(folder, quota_bytes)
-        self.storage.check()
+        self.writer = LogWriter(folder, quota_bytes)
+        self.writer.check()
         self.faulty_channels: dict[int, str] = {}
         self.gap_reason: str | None = "starting"
 
     def feed(self, captured: Captured) -> Batch:
         """Return the records that this block has settled."""
-        if self.storage.run is None:
+        if self.writer.run is None:
             self._run = self._run.model_copy(update={"monotonic_start_ns": captured.start_ns})
-            self.storage.run = self._run
-            self.storage.write([])
+            self.writer.run = self._run
+            self.writer.write([])
         block = captured.block
         reason = block.reason if isinstance(block, Gap) else None
         if reason and reason != self.gap_reason:
@@ -61,21 +61,21 @@ class LiveRun:
     def mark(self, kind: str, monotonic_ns: int) -> None:
         elapsed = to_frames(monotonic_ns - self._run.monotonic_start_ns)
         sample = self._latest.sample + elapsed - self._latest.monotonic_sample
-        self.storage.write([Mark(kind, max(0, sample))])
+        self.writer.write([Mark(kind, max(0, sample))])
 
     def note_charge(self, percent: int, state: str) -> None:
-        if self.storage.run:
-            self.storage.write([Charge(percent, state, self._latest.sample)])
+        if self.writer.run:
+            self.writer.write([Charge(percent, state, self._latest.sample)])
 
     def close(self) -> None:
         try:
-            if self.storage.run:
+            if self.writer.run:
                 self._store(self.pipeline.finish(), with_clock=True)
         finally:
-            self.storage.close()
+            self.writer.close()
 
     def _store(self, batch: Batch, with_clock: bool) -> None:
-        self.storage.write([*batch, self._latest] if with_clock else batch)
+        self.writer.write([*batch, self._latest] if with_clock else batch)
         if with_clock:
             self._logged = self._latest
         for record in batch:

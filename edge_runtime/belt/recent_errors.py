@@ -8,13 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.state_file import read_state, write_state
 
 _KEPT = 30  # of each program
 _MAX_CHARACTERS = 3000

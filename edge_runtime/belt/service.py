@@ -10,14 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from edge_runtime import clock, i2s
 from edge_runtime.belt.battery import BatteryWatch
-from edge_runtime.belt.setup import CurrentSetup
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.health import Status, StatusWriter
 from edge_runtime.belt.live_run import LiveRun
+from edge_runtime.belt.log_writer import AUDIO_SHARE
 from edge_runtime.belt.monitor import Monitor
 from edge_runtime.belt.panel import Light, Panel
-from edge_runtime.belt.storage import AUDIO_SHARE
+from edge_runtime.belt.setup import CurrentSetup
 from edge_runtime.belt.take_writer import TakeWriter
 from edge_runtime.belt.takes import age_takes
 from edge_runtime.belt.watchdog import notify_systemd
@@ -141,7 +141,7 @@ class Service:
         if clock.monotonic_ns() - self._upkeep_ns >= _UPKEEP_EVERY_S * 1e9:
             self._do_upkeep()
         self._takes.look_for_request(self._panel)
-        problem = self._current.problem or self._run.storage.problem or capture_problem
+        problem = self._current.problem or self._run.writer.problem or capture_problem
         self._panel.show(self._light(problem))
         take = self._takes.take
         status = Status(
@@ -166,7 +166,7 @@ class Service:
             return "bad_setup"
         if self._paused:
             return "paused"
-        if self._run.storage.problem:
+        if self._run.writer.problem:
             return "storage_full"
         return self._run.gap_reason or "listening"
 

@@ -10,14 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.state_file import read_state, write_state
 
 MAX_MINUTES, MAX_KEEP_HOURS = 60, 720
 CONSENT_S = 60  # for the wearer to press the button
@@ -99,7 +98,9 @@ def age_takes(folder: BeltFolder, elapsed_s: float) -> None:
             if terms is None or terms.keep_s <= elapsed_s or take_state(take) == "declined":
                 shutil.rmtree(take)
             else:
-                write_state(take / _TERMS, terms.model_copy(update={"keep_s": terms.keep_s - elapsed_s}))
+                write_state(
+                    take / _TERMS, terms.model_copy(update={"keep_s": terms.keep_s - elapsed_s})
+                )
 
 
 def all_takes(folder: BeltFolder) -> list[Path]:

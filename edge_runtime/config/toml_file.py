@@ -8,8 +8,7 @@ from pydantic import ValidationError
 
 from edge_runtime.bundle import shipped_names
 from edge_runtime.config.boards import BoardName
-from edge_runtime.config.schema import Config
-from edge_runtime.config.schema import choose
+from edge_runtime.config.schema import Config, choose
 from edge_runtime.errors import SomasoundError, describe_invalid
 
 FORMAT_VERSION = 1

@@ -8,9 +8,9 @@ from typing import Any
 import msgpack
 from pydantic import TypeAdapter
 
-from edge_runtime.log.records import CHECKSUM
 from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.log.records import (
+    CHECKSUM,
     DETAIL,
     MAX_NUMBER,
     NUMBERED_COLUMNS,

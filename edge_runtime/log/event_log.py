@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
-from edge_runtime.log.records import CHECKSUM
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.checksums import all_match, checksum, checksums, is_plausible, with_checksums
 from edge_runtime.log.database import is_damage, open_database, snapshot, transaction
 from edge_runtime.log.records import (
+    CHECKSUM,
     DETAIL,
     ERASED,
     ROW_COLUMNS,
@@ -18,7 +18,6 @@ from edge_runtime.log.records import (
     SEQ,
     TYPE,
     Anchor,
-    Charge,
     Entry,
     Record,
     Row,
@@ -114,7 +113,9 @@ class EventLog:
             for row in rows:  # The station is sent the original.
                 query = f"SELECT {COLUMNS} FROM records NOT INDEXED WHERE seq = ?"
                 originals = self._db.execute(query, (row[SEQ],)).fetchall()
-                self._require(all_match(originals) and [each[:CHECKSUM] for each in originals] == [row])
+                self._require(
+                    all_match(originals) and [each[:CHECKSUM] for each in originals] == [row]
+                )
         return {row[SEQ]: Run.model_validate_json(row[DETAIL]) for row in rows}
 
     def start_run(self, run: Run) -> int:
@@ -153,12 +154,6 @@ class EventLog:
 
     def entries(self, after_seq: int = 0) -> Iterator[Entry]:
         return (Entry(row[SEQ], row[RUN], from_row(row[TYPE:])) for row in self.all_rows(after_seq))
-
-    def charges(self, after_seq: int) -> list[tuple[int, Charge]]:
-        """The battery's readings, each with its run."""
-        query = f"SELECT {COLUMNS} FROM records WHERE seq > ? AND type = 'charge' ORDER BY seq"
-        rows = self._checked(self._db.execute(query, (after_seq,)))
-        return [(row[RUN], cast(Charge, from_row(row[TYPE:]))) for row in rows]
 
     def mark_uploaded(self, seq: int) -> None:
         """A station that has lost records lowers this, so that they are kept for it."""

@@ -8,13 +8,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_runtime.log.records import CHECKSUM
 from edge_runtime.belt.watchdog import notify_systemd
 from edge_runtime.i2s import RATE_HZ
 from edge_runtime.log.checksums import (
-    is_plausible_state,
     checksum,
     is_plausible,
+    is_plausible_state,
     may_be_of_version_1,
 )
 from edge_runtime.log.database import SQLITE_ERRORS
@@ -80,7 +79,8 @@ def salvage(damaged: Path, rebuilt: Path, log_id: str) -> int:
         last_seq = max(last_seq, newest_seq, state.uploaded_seq, state.pruned_seq)
         found = scratch.execute("SELECT * FROM found WHERE seq <= ? ORDER BY seq", (last_seq,))
         rows: Iterable[Row] = (
-            tuple(row) for *row, has_checksum in found
+            tuple(row)
+            for *row, has_checksum in found
             if _belongs(tuple(row), has_checksum, runs, state.pruned_seq)
         )
         if state.pruned_seq < newest_seq < last_seq and _surely_ends_at(damaged, newest_seq):

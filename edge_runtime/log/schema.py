@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from edge_runtime.log.checksums import is_plausible_state, checksum
+from edge_runtime.log.checksums import checksum, is_plausible_state
 from edge_runtime.log.database import Schema
 from edge_runtime.log.records import NUMBERED_COLUMNS, VERSION_1_COLUMNS, erased_row
 

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 
 from edge_runtime.belt.folder import BeltFolder
 from firmware_bridge.bench.requests import Bench
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.messages import BenchRequest, Reply, Request
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class _LocalPeer(Peer):
         self.send(request)
 
 
-def talk_locally(folder: BeltFolder, talk: Callable[[Peer], Talk[T]]) -> T:
+def talk_locally(folder: BeltFolder, talk: Callable[[Peer], Conversation[T]]) -> T:
     with closing(Bench(folder)) as bench:
         peer = _LocalPeer(bench)
         with closing(talk(peer)) as conversation:

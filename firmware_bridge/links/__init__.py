@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from firmware_bridge.client import Client, Peer, Talk
+from firmware_bridge.client import Client, Conversation, Peer
 from firmware_bridge.errors import LinkDropped
 from firmware_bridge.server import Server
 from firmware_bridge.stream import POLL_INTERVAL_S
@@ -23,7 +23,7 @@ class Link(Protocol):
     def write(self, data: bytes) -> None: ...
 
 
-def converse(link: Link, station: Path, talk: Callable[[Peer], Talk[T]]) -> tuple[T, int]:
+def converse(link: Link, station: Path, talk: Callable[[Peer], Conversation[T]]) -> tuple[T, int]:
     """Hold one conversation with the belt on `link`. Return its result and the bytes it took."""
     client = Client(station, talk, time.monotonic())
     output = client.exchange(b"", time.monotonic())

@@ -17,9 +17,9 @@ from firmware_bridge.links import bluez, gatt, serve_once
 from firmware_bridge.pairing import BELT_CERTIFICATE, identity_of
 from firmware_bridge.server import Server
 
-STRANGER_LIMIT_S = 15  # to discover services and shake hands
-_RETURN_LIMIT_S = 5  # for one that overstayed lately
-_GRUDGE_S = 60
+_HANDSHAKE_LIMIT_S = 15  # to discover services and shake hands
+_SECOND_HANDSHAKE_LIMIT_S = 5  # for a device that timed out lately
+_REMEMBER_TIMEOUTS_S = 60
 _IDLE_CHECK_S = 60  # in case BlueZ stops advertising without a signal
 _CALL_LIMIT_S = 30
 _ADVERTISING = "org.bluez.LEAdvertisingManager1"
@@ -27,7 +27,7 @@ _REGISTER = f"{_ADVERTISING}.RegisterAdvertisement"
 _UNREGISTER = f"{_ADVERTISING}.UnregisterAdvertisement"
 _LIST_OBJECTS = "org.freedesktop.DBus.ObjectManager.GetManagedObjects"
 _SET_PROPERTY = "org.freedesktop.DBus.Properties.Set"
-_NO_BELTS_ID = "00000000"
+_TRIAL_ID = "00000000"
 _SIGNALS = (
     "type='signal',sender='org.bluez',member='PropertiesChanged',arg0='org.bluez.Device1'",
     "type='signal',sender='org.bluez',member='PropertiesChanged',arg0='org.bluez.Adapter1'",
@@ -63,7 +63,7 @@ async def _try_advertising() -> str:
         adapter = _choose_adapter(objects)
         powered = "org.bluez.Adapter1", "Powered", Variant("b", True)
         await bluez.call(bus, adapter, _SET_PROPERTY, "ssv", *powered)
-        bus.export(bluez.ADVERTISEMENT, bluez.Advertisement(_NO_BELTS_ID))
+        bus.export(bluez.ADVERTISEMENT, bluez.Advertisement(_TRIAL_ID))
         try:
             await bluez.call(bus, adapter, _REGISTER, "oa{sv}", bluez.ADVERTISEMENT, {})
         except DBusError:
@@ -97,7 +97,7 @@ def _connected(objects: dict[str, Any], adapter: str) -> set[str]:
     }
 
 
-class _Guest(gatt.QueuedLink):
+class _Connection(gatt.QueuedLink):
     """One connected device. Each has its own server, so none can disturb another's session."""
 
     def __init__(self, server: Server, from_belt: bluez.FromBelt) -> None:
@@ -121,8 +121,8 @@ class _Guest(gatt.QueuedLink):
 class _Peripheral:
     def __init__(self, new_server: Callable[[], Server]) -> None:
         self._new_server = new_server
-        self._guests: dict[str, _Guest] = {}
-        self._overstayed_s: dict[str, float] = {}
+        self._connections: dict[str, _Connection] = {}
+        self._timed_out_s: dict[str, float] = {}
         self._just_left: set[str] = set()  # BlueZ's answer on its way may still list them.
         self._changed = asyncio.Event()
         self._adapter = ""
@@ -137,11 +137,11 @@ class _Peripheral:
                 self._changed.clear()
                 await self._check()
                 with suppress(TimeoutError):
-                    wait_s = 1 if self._guests else _IDLE_CHECK_S
+                    wait_s = 1 if self._connections else _IDLE_CHECK_S
                     await asyncio.wait_for(self._changed.wait(), wait_s)
         finally:
-            for guest in self._guests.values():
-                guest.hang_up()
+            for connection in self._connections.values():
+                connection.hang_up()
             self._bus.disconnect()
 
     async def _start(self) -> None:
@@ -169,24 +169,28 @@ class _Peripheral:
         if not adapter["org.bluez.Adapter1"]["Powered"].value:
             raise OSError("the adapter was switched off")
         connected = _connected(objects, self._adapter) - self._just_left
-        for path in self._guests.keys() - connected:
-            self._guests.pop(path).hang_up()
+        for path in self._connections.keys() - connected:
+            self._connections.pop(path).hang_up()
         for path in connected:
-            await self._mind(path, self._guest(path))
+            await self._enforce_handshake_limit(path, self._connection(path))
         if self._must_advertise or not adapter[_ADVERTISING]["ActiveInstances"].value:
             self._must_advertise = False
             await self._advertise()
 
-    async def _mind(self, path: str, guest: _Guest) -> None:
-        """Turn out a device that has not shown the station's key in good time."""
-        if guest.served.done():
-            guest.served.result()
+    async def _enforce_handshake_limit(self, path: str, connection: _Connection) -> None:
+        """Disconnect a device that has not shown the station's key in good time."""
+        if connection.served.done():
+            connection.served.result()
         now_s = time.monotonic()
-        self._overstayed_s = {p: s for p, s in self._overstayed_s.items() if now_s - s < _GRUDGE_S}
-        again = path in self._overstayed_s
-        limit_s = _RETURN_LIMIT_S if again else STRANGER_LIMIT_S
-        if not guest.server.has_station and now_s - guest.trusted_s > limit_s:
-            self._overstayed_s.setdefault(path, now_s)
+        self._timed_out_s = {
+            device: at_s
+            for device, at_s in self._timed_out_s.items()
+            if now_s - at_s < _REMEMBER_TIMEOUTS_S
+        }
+        again = path in self._timed_out_s
+        limit_s = _SECOND_HANDSHAKE_LIMIT_S if again else _HANDSHAKE_LIMIT_S
+        if not connection.server.has_station and now_s - connection.trusted_s > limit_s:
+            self._timed_out_s.setdefault(path, now_s)
             with suppress(DBusError):  # It may have left already.
                 await self._call(path, "org.bluez.Device1.Disconnect")
 
@@ -196,7 +200,7 @@ class _Peripheral:
         try:
             await self._call(self._adapter, _REGISTER, "oa{sv}", bluez.ADVERTISEMENT, {})
         except DBusError:
-            if self._guests:
+            if self._connections:
                 return  # Not every adapter can advertise while it is connected.
             # Some adapters advertise again only after a power cycle, which the next start ends.
             await self._set("Powered", Variant("b", False))
@@ -211,28 +215,28 @@ class _Peripheral:
             case "PropertiesChanged", [_, {"Connected": connected}, _]:
                 self._must_advertise = True  # A connection ends advertising, at times for good.
                 if not connected.value:
-                    self._see_off(message.path or "")
+                    self._on_disconnect(message.path or "")
             case ("InterfacesAdded", _) | ("PropertiesChanged", [_, {"Powered": _}, _]):
                 pass
             case _:
                 return
         self._changed.set()
 
-    def _see_off(self, path: str) -> None:
+    def _on_disconnect(self, path: str) -> None:
         self._just_left.add(path)
-        if guest := self._guests.pop(path, None):
-            guest.hang_up()
+        if connection := self._connections.pop(path, None):
+            connection.hang_up()
 
     def _on_write(self, path: str, value: bytes, mtu: int) -> None:
-        guest = self._guest(path)
-        guest.mtu = mtu
-        guest.deliver(value)
+        connection = self._connection(path)
+        connection.mtu = mtu
+        connection.deliver(value)
 
-    def _guest(self, path: str) -> _Guest:
-        if path not in self._guests:
-            self._guests[path] = _Guest(self._new_server(), self._from_belt)
+    def _connection(self, path: str) -> _Connection:
+        if path not in self._connections:
+            self._connections[path] = _Connection(self._new_server(), self._from_belt)
             self._changed.set()
-        return self._guests[path]
+        return self._connections[path]
 
     async def _objects(self) -> dict[str, Any]:
         return await self._call("/", _LIST_OBJECTS)

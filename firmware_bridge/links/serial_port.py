@@ -19,8 +19,9 @@ DEFAULT_BAUD = 115_200
 _GADGET_USB_ID = (0x0525, 0xA4A7)  # Linux's g_serial as a CDC ACM device
 # ModemManager probes a new port for about 10 s, and udev sets its group only after it appears.
 SETTLING_S = 20
-_PASSING = (errno.EBUSY, errno.EAGAIN, errno.EACCES)
+_TEMPORARY_ERRORS = (errno.EBUSY, errno.EAGAIN, errno.EACCES)
 _RETRY_S = 0.5
+_BITS_A_BYTE = 10  # with the start and stop bits
 _MENDS = {
     errno.ENOENT: "no such port; check the cable",
     errno.EACCES: "not allowed to open it; add this user to the group `dialout`",
@@ -73,7 +74,8 @@ def open_serial(device: str, baud: int = DEFAULT_BAUD) -> Iterator[SerialLink]:
 
 
 def _open_when_settled(device: str, baud: int) -> serial.Serial:
-    write_timeout_s = 10 + 2 * 10 * WINDOW_FRAMES * MAX_PAYLOAD_BYTES / baud  # two windows
+    window_s = WINDOW_FRAMES * MAX_PAYLOAD_BYTES * _BITS_A_BYTE / baud
+    write_timeout_s = 10 + 2 * window_s
     give_up_s = time.monotonic() + SETTLING_S - _age_s(device)
     while True:
         try:
@@ -84,7 +86,7 @@ def _open_when_settled(device: str, baud: int) -> serial.Serial:
             if not (code := getattr(error, "errno", None)):
                 problem = f"not a serial port that opens at {baud} baud ({error})"
                 raise SomasoundError(problem) from error
-            if code not in _PASSING or time.monotonic() > give_up_s:
+            if code not in _TEMPORARY_ERRORS or time.monotonic() > give_up_s:
                 raise SomasoundError(_MENDS.get(code) or os.strerror(code)) from error
         time.sleep(_RETRY_S)
 

@@ -8,7 +8,11 @@ from edge_runtime import i2s
 from edge_runtime.bundle import shipped_bundle, shipped_names
 from edge_runtime.pipeline import Assignment, Pipeline
 
-_SERVICES = ("edge_runtime.belt.service", "edge_runtime.belt.capture", "firmware_bridge.serving")
+_SERVICES = (
+    "edge_runtime.belt.service",
+    "edge_runtime.belt.capture",
+    "firmware_bridge.link_service",
+)
 
 
 def check_install() -> None:

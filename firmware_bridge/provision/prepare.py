@@ -69,7 +69,7 @@ def provision(
     files = {folder / "setup" / file: data for file, data in setup.items()}
     if ssh_key:
         files[folder / "ssh-key.pub"] = _public_key(ssh_key)
-    blanks = {
+    placeholders = {
         "@UART@": BOARDS[board].uart,
         "@PYTHON@": PYTHON,
         " @BLUETOOTH@": " --bluetooth" if bluetooth else "",
@@ -77,8 +77,8 @@ def provision(
     for path in _TEMPLATES.rglob("*"):
         if path.is_file():
             text = path.read_text()
-            for blank, value in blanks.items():
-                text = text.replace(blank, value)
+            for placeholder, value in placeholders.items():
+                text = text.replace(placeholder, value)
             files[folder / path.relative_to(_TEMPLATES)] = text.encode()
     for part, contents in [
         ("packages", system_packages(downloads, debian_mirror)),

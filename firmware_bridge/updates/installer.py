@@ -13,14 +13,11 @@ import time
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from pydantic import ValidationError
-
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
 from edge_runtime.log.records import USABLE, Coverage
+from edge_runtime.state_file import read_state, write_state
 from firmware_bridge.messages import Update
 
 TRIAL_LIMIT_S = 90

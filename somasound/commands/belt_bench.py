@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from base_station.fleet.routes import Search
     from edge_runtime.belt.microphone_checks import Finding
     from edge_runtime.belt.readings import Reading
-    from firmware_bridge.client import Peer, Talk
+    from firmware_bridge.client import Conversation, Peer
 
 T = TypeVar("T")
 
@@ -116,10 +116,10 @@ def monitor(
     from itertools import count
 
     from base_station.fleet.bench import follow_readings
-    from base_station.fleet.monitor_view import showing
+    from base_station.fleet.monitor_view import monitor_view
 
     link, shown = _link(context, state, station, ports, baud, bluetooth, name), count(1)
-    with suppress(KeyboardInterrupt), showing(as_json) as show:
+    with suppress(KeyboardInterrupt), monitor_view(as_json) as show:
 
         def take(belt_state: str, reading: "Reading") -> bool:
             show(belt_state, reading)
@@ -259,11 +259,13 @@ def _is_a_station() -> bool:
     return bool(paired_belts(station_folder(None)))
 
 
-def _talk(link: "Search | None", state: Path | None, talk: "Callable[[Peer], Talk[T]]") -> T:
+def _talk(
+    link: "Search | None", state: Path | None, talk: "Callable[[Peer], Conversation[T]]"
+) -> T:
     if link:
-        from base_station.fleet.connections import visit_one
+        from base_station.fleet.connections import talk_to_one
 
-        return visit_one(link, talk)
+        return talk_to_one(link, talk)
     from firmware_bridge.bench.local import talk_locally
 
     return talk_locally(belt_folder(state, must_exist=True), talk)

@@ -48,12 +48,12 @@ def enrol(
     station: Station = None,
 ) -> None:
     """Write the one file that a home needs."""
-    from base_station.clinic.collecting import visit
+    from base_station.clinic.collecting import collect_from
     from base_station.clinic.registry import open_clinic
 
     out = out or Path(f"{home}.key")
     with open_clinic(station_folder(station)) as opened:
-        visit(opened, opened.enrol(home, out, _settings(storage)))
+        collect_from(opened, opened.enrol(home, out, _settings(storage)))
     print(f"Wrote {out}. Take it to the home privately, and run there:")
     print(f"  somasound clinic join {out.name}")
 
@@ -122,7 +122,7 @@ def collect(
 @clinic.command()
 def status(station: Station = None, as_json: JsonFlag = False) -> None:
     """List the homes, and how far each order has come."""
-    from base_station.clinic.describing import clinic_status, describe_status
+    from base_station.clinic.status import clinic_status, describe_status
 
     found = clinic_status(station_folder(station))
     print(json.dumps(found, indent=1) if as_json else describe_status(found))
@@ -136,7 +136,7 @@ def assign(
     station: Station = None,
 ) -> None:
     """Hand a home's belt to another wearer."""
-    from base_station.clinic.ordering import order_assignment
+    from base_station.clinic.clinic_orders import order_assignment
     from base_station.clinic.registry import open_clinic
 
     with open_clinic(station_folder(station)) as opened:
@@ -157,7 +157,7 @@ def update(
     station: Station = None,
 ) -> None:
     """Send homes' belts new models or a new config."""
-    from base_station.clinic.ordering import order_update
+    from base_station.clinic.clinic_orders import order_update
     from base_station.clinic.registry import open_clinic
     from edge_runtime.errors import SomasoundError
 

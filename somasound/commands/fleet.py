@@ -32,7 +32,7 @@ def fleet(
     as_json: JsonFlag = False,
 ) -> None:
     """Show each belt's wear, microphones and last contact, worst first."""
-    from base_station.oversight import notifying, showing
+    from base_station.oversight import display, notifying
     from base_station.oversight.overview import Limits, survey
     from edge_runtime.progress import say
 
@@ -40,10 +40,10 @@ def fleet(
     belts = survey(paths, Limits(days, silent_hours, min_wear, zone))
     if seen:
         notifying.accept_damage(paths[0], belts)
-    listed = [showing.as_json(each) for each in belts]
-    print(json.dumps(listed, indent=1) if as_json else showing.describe(belts), flush=True)
+    listed = [display.as_json(each) for each in belts]
+    print(json.dumps(listed, indent=1) if as_json else display.describe(belts), flush=True)
     if out:
-        showing.write_fleet_page(belts, out)
+        display.write_fleet_page(belts, out)
         say(f"wrote {out}")
     notifying.notify(paths[0], belts)
     raise typer.Exit(NEEDS_ATTENTION if any(each.alerts for each in belts) else 0)
@@ -58,8 +58,8 @@ def wear(
     zone: Zone = None,
 ) -> None:
     """Write a page for the wearer: how long they wore the shirt, and whether it works."""
+    from base_station.oversight.display import write_wearer_page
     from base_station.oversight.overview import Limits, survey
-    from base_station.oversight.showing import write_wearer_page
     from edge_runtime.progress import say
 
     write_wearer_page(survey(source_paths(sources, station), Limits(zone=zone)), wearer, out)

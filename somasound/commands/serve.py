@@ -46,7 +46,7 @@ def serve(
     from edge_runtime.belt.recent_errors import keeping_errors
     from edge_runtime.errors import SomasoundError
     from edge_runtime.progress import say
-    from firmware_bridge import desk, serving
+    from firmware_bridge import desk, link_service
 
     def announce(device: str) -> None:
         print(device, flush=True)
@@ -62,4 +62,4 @@ def serve(
     on_pty = None if ports or bluetooth else announce
     logging.basicConfig(format="%(message)s")
     with keeping_errors(folder, "link"):
-        serving.serve(folder, ports or (), baud, bluetooth=bluetooth, on_pty=on_pty)
+        link_service.serve(folder, ports or (), baud, bluetooth=bluetooth, on_pty=on_pty)

@@ -40,10 +40,9 @@ def sync(
     from dataclasses import asdict
 
     from base_station import HOME_KEY
-    from base_station.clinic.courier import Courier, after_sync, try_to_deliver
+    from base_station.clinic.after_sync import DeliveryThread, carry_out_orders, try_to_deliver
     from base_station.fleet.connections import sync_all
-    from base_station.fleet.station_unit import systemd_unit
-    from base_station.fleet.watching import Watcher
+    from base_station.fleet.watching import Watcher, systemd_unit
     from edge_runtime.progress import say
 
     def report(result: "SyncResult") -> None:
@@ -54,14 +53,14 @@ def sync(
         print(systemd_unit(search, every), end="")
         return
     if watch:
-        courier = Courier(search.station, every)
+        delivery = DeliveryThread(search.station, every)
 
         def report_and_deliver(result: "SyncResult") -> None:
             report(result)
-            courier.deliver_soon()
+            delivery.deliver_soon()
 
-        watcher = Watcher(search, every, report_and_deliver, after_sync)
-        courier.start()
+        watcher = Watcher(search, every, report_and_deliver, carry_out_orders)
+        delivery.start()
         watcher.run()
 
     def deliver() -> bool:
@@ -73,7 +72,7 @@ def sync(
     # The first delivery fetches the orders that this sync carries out.
     is_home, failed = (search.station / HOME_KEY).exists(), False
     storage_is_up = is_home and deliver()
-    for outcome in sync_all(search, after_sync):
+    for outcome in sync_all(search, carry_out_orders):
         if isinstance(outcome, Exception):
             say(f"error: {outcome}")
             failed = True
@@ -81,7 +80,7 @@ def sync(
             report(outcome)
     if is_home and not (storage_is_up and deliver()):
         failed = True
-    raise typer.Exit(failed)
+    raise typer.Exit(1 if failed else 0)
 
 
 @belt.command()
@@ -96,11 +95,11 @@ def update(
     name: BeltName = None,
 ) -> None:
     """From the station, send a belt new models or a new config."""
-    from base_station.fleet.connections import visit_one
+    from base_station.fleet.connections import talk_to_one
     from base_station.fleet.updating import build_package, describe_update, send_update
 
     search, content = search_for(station, ports, baud, bluetooth, name), build_package(files)
-    print(describe_update(*visit_one(search, lambda p: send_update(p, content, search.station))))
+    print(describe_update(*talk_to_one(search, lambda p: send_update(p, content, search.station))))
 
 
 @belt.command()
@@ -113,11 +112,11 @@ def assign(
     name: BeltName = None,
 ) -> None:
     """From the station, hand a belt to another wearer."""
-    from base_station.fleet.connections import visit_one
+    from base_station.fleet.connections import talk_to_one
     from base_station.fleet.wearers import assign_wearer
     from base_station.store.store import STORE_NAME, Store
 
     search = search_for(station, ports, baud, bluetooth, name)
     search.wanted()
     with Store(search.station / STORE_NAME) as store:
-        print(visit_one(search, lambda peer: assign_wearer(peer, store, wearer)))
+        print(talk_to_one(search, lambda peer: assign_wearer(peer, store, wearer)))

@@ -1,7 +1,7 @@
 """A clinic and its homes in one process, each home with a belt."""
 
 from base_station.clinic import collecting, home, registry
-from base_station.clinic.orders import carry_out
+from base_station.clinic.home_orders import carry_out
 from base_station.clinic.storage import StorageSettings
 from base_station.store.store import STORE_NAME, Store
 from tests.firmware_bridge.rig import Rig, stored
@@ -35,7 +35,7 @@ class Study:
     def enrol(self, name):
         key_file = self.folder / f"{name}-{len(self.homes)}.key"
         with self.open() as clinic:
-            collecting.visit(clinic, clinic.enrol(name, key_file))
+            collecting.collect_from(clinic, clinic.enrol(name, key_file))
         self.homes.append(Home(self.folder / name, key_file))
         return self.homes[-1]
 

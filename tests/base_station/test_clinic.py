@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from base_station.clinic import collecting, home, registry
-from base_station.clinic.describing import clinic_status
+from base_station.clinic.clinic_orders import order_assignment, order_update
 from base_station.clinic.documents import HomeKey, Instructions, Parcel, parcel_name
-from base_station.clinic.ordering import order_assignment, order_update
 from base_station.clinic.sealing import Keys, NotAuthentic, seal, unseal
+from base_station.clinic.status import clinic_status
 from base_station.clinic.storage import StorageError, StorageSettings, read_settings
 from base_station.fleet.wearers import forget_wearer
 from base_station.store.store import STORE_NAME, Store
@@ -207,7 +207,7 @@ def test_a_changed_update_is_sent_again_and_a_belts_refusal_comes_back(study, el
     def refuse():
         raise SomasoundError("no room")
 
-    monkeypatch.setattr(elm.responder.installer, "require_idle", refuse)
+    monkeypatch.setattr(elm.handler.installer, "require_idle", refuse)
     with study.open() as clinic:
         order_update(clinic, ["elm"], ["two-mics"], None)
     (package,) = (study.storage / elm.id).glob("update-*")
@@ -268,7 +268,7 @@ def test_a_revoked_home_keeps_its_past_and_adds_nothing(study, elm):
 def test_a_home_that_is_enrolled_anew_sends_all_that_it_has(study, elm):
     with study.open() as clinic:
         collecting.revoke(clinic, clinic.home("elm"))
-        collecting.visit(clinic, clinic.enrol("elm", key_file := study.folder / "again.key"))
+        collecting.collect_from(clinic, clinic.enrol("elm", key_file := study.folder / "again.key"))
     elm.record(4, ANN)
     home.join(elm.station, key_file)
     elm.evening()

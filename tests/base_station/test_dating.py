@@ -15,7 +15,7 @@ from base_station.store.dating import Boot, date_boots
 from base_station.store.reading import reading
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime import clock
-from edge_runtime.belt.storage import Storage
+from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import (
     BATTERY,
@@ -55,14 +55,14 @@ class Home:
         self.now_s = self.booted_s = at_s
         if listen_h:
             self.starts_s.append(MONDAY + at_s)
-            storage = Storage(self.rig.belt, 10**8)
-            storage.run = make_run(boot_id=clock.boot_id())
-            storage.write([])
+            writer = LogWriter(self.rig.belt, 10**8)
+            writer.run = make_run(boot_id=clock.boot_id())
+            writer.write([])
             for hour in range(listen_h):
                 self.now_s += HOUR
                 start, end = hour * HOUR * RATE, (hour + 1) * HOUR * RATE
-                storage.write([Coverage(1, USABLE, start, end), ClockPoint(end, end)])
-            storage.close()
+                writer.write([Coverage(1, USABLE, start, end), ClockPoint(end, end)])
+            writer.close()
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_anchors_from_before_a_belt_was_upgraded_reach_its_log_once(home, monkey
     monkeypatch.setattr(clock, "battery_clock_s", lambda: None)
     home.switch_on(8 * HOUR, listen_h=1)
     with monkeypatch.context() as released:
-        released.setattr(home.rig.responder, "_keep_anchor", lambda _: None)
+        released.setattr(home.rig.handler, "_keep_anchor", lambda _: None)
         home.rig.sync()
     home.switch_on(DAY)
     for _ in range(2):

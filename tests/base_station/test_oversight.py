@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from aiosmtpd.controller import Controller
 
-from base_station.oversight import notifying, showing
+from base_station.oversight import display, notifying
 from base_station.oversight.overview import Limits, survey
 from base_station.store.losses import BELT_DAMAGE, Loss
 from base_station.store.store import STORE_NAME, Belt, Store
@@ -83,7 +83,7 @@ def test_each_trouble_is_named_and_the_worst_comes_first(fleet):
         ("new", []),
     ]
     belts = survey([fleet], LIMITS)
-    fine = showing.describe(belts[4:5])
+    fine = display.describe(belts[4:5])
     assert "62%, a full charge lasts about 9.5 h" in fine and "bowel b-1" in fine
     assert "Wed 0.2 h, Thu 0.2 h, Fri not in yet" in fine and "ch3 stomach 100%" in fine
     notifying.accept_damage(fleet, belts)
@@ -161,10 +161,10 @@ def test_a_notification_that_failed_is_tried_again(fleet, mailbox, monkeypatch):
 def test_the_wearers_page_says_whether_it_works_and_holds_no_finding(fleet):
     belts, out = survey([fleet], LIMITS), fleet / "wear.html"
     for wearer, words in ("wearer-fine", "It is working"), ("wearer-loose", "fits closely"):
-        showing.write_wearer_page(belts, wearer, out)
+        display.write_wearer_page(belts, wearer, out)
         page = out.read_text().partition("<body>")[2]
         assert words in page and "0.2 h" in page
         assert not any(word in page.lower() for word in ("bowel", "swallow", "heart", "wearer-"))
     assert "It is working" not in page
     with pytest.raises(SomasoundError, match="--wearer"):
-        showing.write_wearer_page(belts, None, out)
+        display.write_wearer_page(belts, None, out)

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from base_station.store.transfer import pieces_of, add_piece
 from base_station.store.losses import Loss
 from base_station.store.reading import reading
 from base_station.store.store import Store
+from base_station.store.transfer import add_piece, pieces_of
 from edge_runtime import clock
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.records import to_row
@@ -59,7 +59,9 @@ def test_pieces_in_any_order_and_twice_over_give_the_same_store(home, clinic, se
 def test_a_cursor_resumes_anywhere_and_then_gives_only_what_is_new(home, clinic):
     found = list(pieces_of(home.store))
     for index, (*_, cursor) in enumerate(found, 1):
-        assert [piece[1] for piece in pieces_of(home.store, cursor)] == [p[1] for p in found[index:]]
+        assert [piece.content for piece in pieces_of(home.store, cursor)] == [
+            piece.content for piece in found[index:]
+        ]
     _, cursor = carry(home.store, clinic)
     home.record(3, "bob", clock.boot_id())
     home.sync()

@@ -41,7 +41,7 @@ class Week:
         with self.patch.context() as patch:
             self.panel = ScriptedPanel()
             if killed:  # What the pipeline still holds is lost.
-                patch.setattr(LiveRun, "close", lambda run: run.storage.close())
+                patch.setattr(LiveRun, "close", lambda run: run.writer.close())
             capture = self._capture(steps)
             return Service(self.rig.belt, lambda _: capture, open_panel=lambda _: self.panel).run()
 

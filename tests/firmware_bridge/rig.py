@@ -7,7 +7,7 @@ from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import ROW_COLUMNS, USABLE, Coverage, Event, ModelSummary, Run
 from firmware_bridge.client import Client
 from firmware_bridge.pairing import pair
-from firmware_bridge.responder import Responder
+from firmware_bridge.request_handler import RequestHandler
 from firmware_bridge.server import Server
 
 
@@ -58,8 +58,8 @@ class Rig:
         self.restart_belt()
 
     def restart_belt(self):
-        self.responder = Responder(self.belt)
-        self.server = Server(self.belt.keys, self.responder)
+        self.handler = RequestHandler(self.belt)
+        self.server = Server(self.belt.keys, self.handler)
 
     def record(self, count, wearer="ann", boot_id="boot", first=0):
         with EventLog(self.belt.log) as log:

@@ -15,7 +15,7 @@ from base_station.report import write_report
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Store, corrupt_stores
 from benchmarks.damage import Trials, write_log
-from edge_runtime.belt.storage import Storage
+from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.checksums import is_plausible
 from edge_runtime.log.event_log import EventLog
@@ -125,17 +125,17 @@ def test_damage_to_records_that_the_store_has_is_no_loss(rig):
 
 
 def test_the_recorder_goes_on_in_the_log_that_a_sync_has_mended(rig):
-    with closing(Storage(rig.belt, 10**8)) as storage:
-        storage.run = make_run()
-        storage.write(make_records(300))
+    with closing(LogWriter(rig.belt, 10**8)) as writer:
+        writer.run = make_run()
+        writer.write(make_records(300))
         with closing(sqlite3.connect(rig.belt.log)) as db, db:
             db.execute(
                 "UPDATE records SET peak_hz = peak_hz + 2 - 2 * (peak_hz & 2) WHERE seq = 51"
             )
         rig.sync()
         with rig.belt.log_file.locked():
-            storage.write(make_records(30, first=300))
-        storage.write(make_records(30, first=330))
+            writer.write(make_records(30, first=300))
+        writer.write(make_records(30, first=330))
         assert "corrupt logs set aside: 1" in rig.sync().describe()
     assert "corrupt" not in rig.sync().describe()
     assert len(list(rig.belt.corrupt_logs.iterdir())) == 1
@@ -249,10 +249,10 @@ def sync_a_full_belt(disk, elsewhere):
         rig = Rig(elsewhere / case)
         rig.record(10, "gone")
         rig.record(15_000)
-        storage = Storage(rig.belt, 10**8)
-        storage.run = make_run()
+        writer = LogWriter(rig.belt, 10**8)
+        writer.run = make_run()
         if case == "recording":
-            storage.write([])
+            writer.write([])
         if case == "forgetting":
             rig.store.delete_wearer("gone")
         rig.belt.ballast.unlink(missing_ok=True)
@@ -260,12 +260,12 @@ def sync_a_full_belt(disk, elsewhere):
             while True:
                 file.write(bytes(PAGE))
         if case == "recording":
-            storage.write(make_records(9))
+            writer.write(make_records(9))
         rig.sync()
         arrived = len(stored(rig.store))
-        storage.write(make_records(9))
-        outcomes.append([arrived >= 15_000, storage.problem, "gone" in rig.belt.wearers()])
-        storage.close()
+        writer.write(make_records(9))
+        outcomes.append([arrived >= 15_000, writer.problem, "gone" in rig.belt.wearers()])
+        writer.close()
         (disk / "filler").unlink()
     print(json.dumps(outcomes))
 

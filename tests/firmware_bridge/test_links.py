@@ -12,7 +12,7 @@ import serial
 
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import sync
-from base_station.fleet.watching import Watcher, _Visit
+from base_station.fleet.watching import Watcher, _RouteState
 from firmware_bridge import messages
 from firmware_bridge.client import Client
 from firmware_bridge.errors import LinkDropped
@@ -100,7 +100,7 @@ def test_a_belt_with_no_station_never_wakes(rig):
 
 def test_a_belt_on_two_links_is_synced_over_one_at_a_time(rig):
     rig.record(5000)
-    results, second = [], _Visit()
+    results, second = [], _RouteState()
     watcher = Watcher(Search(rig.station), 300, results.append)
 
     def route(name, meanwhile=lambda: None):
@@ -121,7 +121,7 @@ def test_a_belt_on_two_links_is_synced_over_one_at_a_time(rig):
         if rig.store.belts() and not second.due_s:
             watcher._sync(route("cable"), second)
 
-    watcher._sync(route("radio", plug_in), _Visit())
+    watcher._sync(route("radio", plug_in), _RouteState())
     assert "one is syncing over radio" in second.problem
     assert [result.records for result in results] == [5001]
 

@@ -162,6 +162,6 @@ def test_the_belt_answers_every_request_however_odd(rig):
     def ask(kind, data):
         fields = {name: data.draw(value) for name in kind.model_fields}
         request = msgpack.packb(fields | {"type": kind.model_fields["type"].default})
-        assert messages.parse_reply(rig.responder(request))
+        assert messages.parse_reply(rig.handler(request))
 
     ask()

@@ -261,7 +261,7 @@ from firmware_bridge.provision import adopt_card, check_install, start_clock
 from firmware_bridge.bench import checkup, local
 from firmware_bridge.links import peripheral
 from firmware_bridge.updates import staging
-from firmware_bridge import serving
+from firmware_bridge import link_service
 from base_station.fleet import monitor_view, take_transfer
 from edge_runtime.belt import __main__, service
 from edge_runtime.sources import emulator

@@ -8,8 +8,8 @@ import pytest
 from base_station.fleet.link_benchmark import measure_link
 from base_station.fleet.sync import sync
 from base_station.fleet.wearers import assign_wearer, forget_wearer
+from base_station.oversight.display import as_json
 from base_station.oversight.overview import survey
-from base_station.oversight.showing import as_json
 from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status

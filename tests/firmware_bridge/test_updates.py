@@ -67,8 +67,8 @@ def step(rig, state=None, elapsed_s=1, **status):
         now = {"boot_id": clock.boot_id(), "monotonic_ns": clock.monotonic_ns()}
         status = Status(**now, state=state, setup=str(rig.belt.setup.resolve()), **status)
         rig.belt.status.write_text(status.model_dump_json())
-    rig.responder.installer.step(elapsed_s)
-    return rig.responder.installer.update.state
+    rig.handler.installer.step(elapsed_s)
+    return rig.handler.installer.update.state
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_an_update_that_fails_its_self_test_changes_nothing(rig, quick_self_test
     before = setup_of(rig)
     deliver(rig, Package.model_construct(files=files).encode())
     assert (step(rig), setup_of(rig)) == ("refused", before)
-    assert cause in rig.responder.installer.update.problem
+    assert cause in rig.handler.installer.update.problem
     assert not [*rig.belt.path.glob("setups/*"), *rig.belt.path.glob("incoming/*")]
 
 

@@ -61,13 +61,13 @@ def test_logs_and_stores_on_read_only_media_report_and_export(tmp_path):
     assert subprocess.check_output(command, cwd=V1.parents[2], text=True).count(",bowel,") == 3 * 93
 
 
-def as_a_released_belt(responder):
+def as_a_released_belt(handler):
     """It knows neither anchors nor nonces, and sends no checksum."""
 
     def answer(request):
         if msgpack.unpackb(request)["type"] in ("keep_anchor", "get_nonce"):
             return Refusal(problem="not understood").encode()
-        reply = msgpack.unpackb(responder(request))
+        reply = msgpack.unpackb(handler(request))
         return msgpack.packb({key: value for key, value in reply.items() if key != "checksum"})
 
     return answer
@@ -76,7 +76,7 @@ def as_a_released_belt(responder):
 def test_a_version_1_log_syncs_whole_from_a_released_belt(tmp_path):
     rig = Rig(tmp_path)
     shutil.copy(V1 / "log.db", rig.belt.log)
-    rig.server = Server(rig.belt.keys, as_a_released_belt(rig.responder))
+    rig.server = Server(rig.belt.keys, as_a_released_belt(rig.handler))
     with rig.store:
         rig.sync()
         assert (stored(rig.store), rig.store.losses()) == (logged(rig.belt.log), [])

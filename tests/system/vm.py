@@ -31,7 +31,7 @@ COMPILED_AHEAD = (
     " firmware_bridge.links.central, firmware_bridge.links.peripheral, edge_runtime.belt.service,"
     " bleak.backends.bluezdbus.client, bleak.backends.bluezdbus.scanner, somasound.cli,"
     " firmware_bridge.updates.staging, firmware_bridge.provision.adopt_card, gpiod,"
-    " edge_runtime.belt.capture, edge_runtime.belt.__main__, firmware_bridge.serving"
+    " edge_runtime.belt.capture, edge_runtime.belt.__main__, firmware_bridge.link_service"
 )
 INIT = """#!/busybox sh
 set -e

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from base_station.clinic.collecting import visit
+from base_station.clinic.collecting import collect_from
 from base_station.clinic.registry import Clinic
 from base_station.fleet.updating import build_package
 from edge_runtime.belt.folder import valid_pseudonym
@@ -25,7 +25,7 @@ def order_assignment(clinic: Clinic, home_name: str, wearer: str | None, belt: s
                 " choose another, or give that belt to someone else first"
             )
     clinic.order(home, "assign", wearer, belt)
-    visit(clinic, home)
+    collect_from(clinic, home)
     return wearer
 
 
@@ -38,4 +38,4 @@ def order_update(
         clinic.ledger.add_package(order.id, content)
     clinic.save()
     for home in homes:
-        visit(clinic, home)
+        collect_from(clinic, home)

@@ -8,18 +8,18 @@ from operator import itemgetter
 from edge_runtime import clock
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.belt.health import read_health
-from edge_runtime.belt.storage import battery_anchors
+from edge_runtime.belt.log_writer import battery_anchors
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
-from edge_runtime.log.records import STATION, SYNCHRONISED, Anchor
+from edge_runtime.log.records import SEQ, STATION, SYNCHRONISED, Anchor
 from firmware_bridge import batches, messages
 from firmware_bridge.bench.requests import Bench
 from firmware_bridge.updates.inbox import Inbox
 from firmware_bridge.updates.installer import Installer
 
 
-class Responder:
+class RequestHandler:
     """Shared by all links. The log is open only during a request, so no link can hold it."""
 
     def __init__(self, folder: BeltFolder) -> None:
@@ -70,14 +70,14 @@ class Responder:
         return self.installer.update
 
     @property
-    def _log_is_borrowed(self) -> bool:
-        """No service listens behind it, and this computer's boots are none of its own."""
+    def _is_desk_belt(self) -> bool:
+        """It only serves a given log: nothing records, and this computer's clock cannot date it."""
         return self._folder.log.parent != self._folder.path
 
     def _keep_anchor(self, request: messages.KeepAnchor) -> None:
         source = SYNCHRONISED if request.synchronised else STATION
         anchor = Anchor(**request.model_dump(exclude={"type", "synchronised"}), source=source)
-        if not self._log_is_borrowed:
+        if not self._is_desk_belt:
             self._folder.log_file.use(lambda log: log.add_anchors([*battery_anchors(), anchor]))
 
     def _status(self) -> messages.Status:
@@ -86,7 +86,7 @@ class Responder:
 
         def status(log: EventLog) -> messages.Status:
             health = read_health(self._folder, log).model_dump(mode="json")
-            if self._log_is_borrowed:
+            if self._is_desk_belt:
                 health["state"] = "desk"
             return messages.Status(
                 log_id=log.log_id,
@@ -101,7 +101,7 @@ class Responder:
 
     def _commit(self, log: EventLog, request: messages.Commit) -> messages.Committed:
         _require_same_log(log, request.log_id)
-        if self._folder.log_file.disk_is_full and not self._log_is_borrowed:
+        if self._folder.log_file.disk_is_full and not self._is_desk_belt:
             # Nothing that fails here may stop the sync, which is what frees a full disk.
             with suppress(*DISK_ERRORS):
                 log.mark_uploaded(request.seq)
@@ -123,6 +123,6 @@ def _fetch(log: EventLog, request: messages.Fetch) -> messages.Batch:
     if not 0 < count <= batches.MAX_RECORDS or request.through_seq > last_seq:
         raise SomasoundError(f"ask for 1 to {batches.MAX_RECORDS} records, up to {last_seq}")
     rows = log.rows(request.after_seq, count + 1)
-    within = bisect(rows, request.through_seq, key=itemgetter(0))
-    next_seq = rows[within][0] if within < len(rows) else last_seq + 1
+    within = bisect(rows, request.through_seq, key=itemgetter(SEQ))
+    next_seq = rows[within][SEQ] if within < len(rows) else last_seq + 1
     return batches.pack(rows[:within]).model_copy(update={"next_seq": next_seq})

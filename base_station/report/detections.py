@@ -1,17 +1,22 @@
-"""A run's records as the structured arrays that the report computes with."""
+"""A run's events as arrays, with the time in which they were listened for."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from base_station.store.columns import MISSING, read_coverage, read_events, read_marks
 from base_station.store.selection import Excerpt
 from base_station.store.store import Store
 from edge_runtime.log.records import USABLE
+from edge_runtime.spans import Cover, Seconds, Spans
 
+Events = NDArray[Any]  # as `ColumnReader` gives them, but in seconds and by onset
 _COPIED = {"peak_hz": "i4", "rate_bpm": "i2", "channel": "i1", "also_heard_on": "u1"}
 _EVENT = np.dtype(
     [
@@ -22,6 +27,11 @@ _EVENT = np.dtype(
 _COVERAGE = np.dtype([("mask", "i4"), ("start", "f8"), ("end", "f8")])
 
 
+class Label(NamedTuple):
+    model: str
+    kind: str
+
+
 class ColumnReader:
     """An event's model and kind become one number, its `label`, the same in every run."""
 
@@ -30,9 +40,9 @@ class ColumnReader:
         self._labels: dict[tuple[str, str], int] = defaultdict(count().__next__)
 
     @property
-    def models_and_kinds(self) -> list[tuple[str, str]]:
+    def models_and_kinds(self) -> list[Label]:
         """What the events' labels stand for."""
-        return list(self._labels)
+        return list(map(Label._make, self._labels))
 
     def events(self, excerpt: Excerpt) -> NDArray[Any]:
         """Onsets and durations are in samples still. Only a replay's prominences are read."""
@@ -63,3 +73,44 @@ class ColumnReader:
     def meal_marks(self, excerpt: Excerpt) -> NDArray[Any]:
         marks = read_marks(self._db, excerpt)
         return np.array([mark.sample for mark in marks if mark.kind == "meal"], float)
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One task on some microphones."""
+
+    usable: Cover
+    events: Events
+
+    @classmethod
+    def pooled(cls, parts: Iterable["Detections"]) -> Self:
+        parts = list(parts)
+        if len(parts) == 1 and (np.diff(parts[0].onsets_s) >= 0).all():
+            return cls(parts[0].usable, parts[0].events)
+        events = np.concatenate([part.events for part in parts])
+        order = np.argsort(events["onset_s"], kind="stable")
+        return cls(Cover.pooled(part.usable for part in parts), events.take(order))
+
+    @cached_property
+    def onsets_s(self) -> Seconds:
+        return np.ascontiguousarray(self.events["onset_s"])
+
+    @cached_property
+    def intervals_s(self) -> Seconds:
+        """From each onset to the next, where the microphone listened all the way."""
+        gaps = np.diff(self.onsets_s)
+        return gaps[self.usable.between(self.onsets_s) >= gaps - 1e-3]
+
+    def counts(self, edges: ArrayLike) -> NDArray[np.intp]:
+        return np.diff(np.searchsorted(self.onsets_s, np.asarray(edges)))
+
+    def during(self, start_s: float, end_s: float) -> Events:
+        return self.events[slice(*self.onsets_s.searchsorted([start_s, end_s]))]
+
+
+def spans_of(events: Events) -> Spans:
+    return np.column_stack([events["onset_s"], events["onset_s"] + events["duration_s"]])
+
+
+def median(values: np.ndarray) -> float | None:
+    return float(np.median(values)) if len(values) else None

@@ -10,11 +10,11 @@ from base_station.fleet.wearers import assign_wearer
 from base_station.store.store import Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 from firmware_bridge.pairing import paired_belts
 
 
-def carry_out(peer: Peer, store: Store) -> Talk[None]:
+def carry_out(peer: Peer, store: Store) -> Conversation[None]:
     """Assign and update. The sync itself has erased deleted wearers."""
     station = store.path.parent
     with Ledger(station) as ledger:
@@ -44,7 +44,8 @@ def progress_of(order: Order, belts: list[BeltStatus], ledger: Ledger) -> Progre
         return Progress(state="failed", detail=f"order it again with --belt, one of {names}")
     query = "SELECT belt, utc_s, failed, detail FROM receipts WHERE order_id = ?"
     receipts = ledger.db.execute(query, (order.id,)).fetchall()
-    if due := [belt for belt in meant if belt.id not in {receipt[0] for receipt in receipts}]:
+    reached = {belt_id for belt_id, *_ in receipts}
+    if due := [belt for belt in meant if belt.id not in reached]:
         return _waiting_for(due)
     _, times_s, failures, details = zip(*receipts, strict=True)
     state = "failed" if any(failures) else "done"

@@ -8,12 +8,12 @@ from base_station import HOME_KEY
 from base_station.store.store import Store
 from edge_runtime.errors import SomasoundError, install_hint
 from edge_runtime.progress import say
-from firmware_bridge.client import Peer, Talk
+from firmware_bridge.client import Conversation, Peer
 
 
-def after_sync(peer: Peer, store: Store) -> Talk[None]:
+def carry_out_orders(peer: Peer, store: Store) -> Conversation[None]:
     if (store.path.parent / HOME_KEY).exists():
-        from base_station.clinic.orders import carry_out
+        from base_station.clinic.home_orders import carry_out
 
         yield from carry_out(peer, store)
 
@@ -31,7 +31,7 @@ def try_to_deliver(station: Path) -> tuple[bool, str]:
     return True, delivery.describe() if delivery.parcels or delivery.warnings else ""
 
 
-class Courier(Thread):
+class DeliveryThread(Thread):
     """Delivers beside `sync --watch`, so that a slow network keeps no belt waiting."""
 
     def __init__(self, station: Path, interval_s: float) -> None:

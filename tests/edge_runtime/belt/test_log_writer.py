@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.belt.folder import BeltFolder, bytes_in
-from edge_runtime.belt.storage import Storage
+from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.config import Config
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import KIND, LOST, USABLE, Coverage, Event, Mark, ModelSummary, Run
@@ -27,10 +27,10 @@ MODELS = {"0123456789ab": ModelSummary(name="m", task="bowel", kinds=("bowel",),
 
 
 def opened(folder, quota_bytes=MB, wearer="P01"):
-    storage = Storage(folder, quota_bytes)
-    storage.check()
-    storage.run = describe_run([], ["stomach"], wearer).model_copy(update={"models": MODELS})
-    return closing(storage)
+    writer = LogWriter(folder, quota_bytes)
+    writer.check()
+    writer.run = describe_run([], ["stomach"], wearer).model_copy(update={"models": MODELS})
+    return closing(writer)
 
 
 def minute(number):
@@ -53,12 +53,12 @@ def folder(tmp_path):
 
 
 def test_unsent_records_that_fill_the_quota_stay_and_the_rest_is_a_logged_gap(folder):
-    with opened(folder) as storage:
+    with opened(folder) as writer:
         for number in range(50):
-            storage.write(minute(number))
+            writer.write(minute(number))
             assert bytes_in(folder.path) <= 0.75 * MB
-        storage.write([Mark("meal", 5)])
-        assert "full" in storage.problem
+        writer.write([Mark("meal", 5)])
+        assert "full" in writer.problem
         (_, _, full_at_s), gap = timeline(logged(folder))
         assert gap == ("storage_full", full_at_s, 3000)
         stored = [record for n in range(int(full_at_s // 60)) for record in minute(n)[:-1]]
@@ -66,18 +66,18 @@ def test_unsent_records_that_fill_the_quota_stay_and_the_rest_is_a_logged_gap(fo
         assert logged(folder, Mark) == [Mark("meal", 5)]
 
         upload(folder)
-        storage.write(minute(50))
-        assert not storage.problem
+        writer.write(minute(50))
+        assert not writer.problem
         assert logged(folder)[-301:] == minute(50)
 
 
 def test_a_belt_that_is_synced_never_fills_and_prunes_nothing_unsent(folder):
-    with opened(folder) as storage:
+    with opened(folder) as writer:
         for number in range(60):
             if number % 5 == 0:
                 upload(folder)
-            storage.write(minute(number))
-            assert not storage.problem
+            writer.write(minute(number))
+            assert not writer.problem
     assert logged(folder)[-5 * 301 :] == [record for n in range(55, 60) for record in minute(n)]
     assert len(logged(folder, Run)) == 1
     assert bytes_in(folder.path) <= MB
@@ -85,32 +85,32 @@ def test_a_belt_that_is_synced_never_fills_and_prunes_nothing_unsent(folder):
 
 def test_the_default_quota_holds_a_month_of_300_events_a_minute_twice_over(folder):
     late = 30 * 24 * 60
-    with opened(folder, 100 * MB) as storage:
+    with opened(folder, 100 * MB) as writer:
         for number in range(late - 50, late):
-            storage.write(minute(number))
+            writer.write(minute(number))
     month_bytes = folder.log.stat().st_size / 50 * late
     assert 2 * month_bytes < 0.75 * 0.9 * Config.model_fields["quota_mb"].default * MB
 
 
 def test_lowering_the_quota_shrinks_the_log_once_the_station_has_it(folder):
-    with opened(folder, 10 * MB) as storage:
+    with opened(folder, 10 * MB) as writer:
         for number in range(80):
-            storage.write(minute(number))
-    with opened(folder) as storage:
-        storage.write(minute(80))
-        assert "full" in storage.problem
+            writer.write(minute(number))
+    with opened(folder) as writer:
+        writer.write(minute(80))
+        assert "full" in writer.problem
         assert len(logged(folder, Event)) == 80 * 300
         upload(folder)
         for number in range(81, 130):
-            storage.write(minute(number))
+            writer.write(minute(number))
             assert number < 85 or bytes_in(folder.path) <= 0.75 * MB
     assert set(minute(85)[:-1]) < set(logged(folder, Event))
 
 
 def written(folder, minutes=5):
-    with opened(folder, 10 * MB) as storage:
+    with opened(folder, 10 * MB) as writer:
         for number in range(minutes):
-            storage.write(minute(number))
+            writer.write(minute(number))
     return rows_of(folder)
 
 
@@ -141,8 +141,8 @@ def test_a_corrupt_log_is_set_aside_whole_and_its_records_are_saved(
     content = damage(
         folder, start, length, bytes if length == 10**6 else random.Random(0).randbytes
     )
-    with opened(folder, 10 * MB, "P02") as storage:
-        storage.write(minute(0))
+    with opened(folder, 10 * MB, "P02") as writer:
+        writer.write(minute(0))
     assert [path.read_bytes() for path in folder.corrupt_logs.glob("*/events.db")] == [content]
     saved, new = rows_of(folder)[:-302], rows_of(folder)[-302:]
     assert set(saved) <= set(before)
@@ -161,9 +161,9 @@ def test_whatever_sectors_are_lost_recording_goes_on_and_every_record_can_be_sen
     content = damage(folder, 512 * sector, 512 * sectors, noise)
     if cut_short:
         folder.log.write_bytes(content[: 512 * (sector + sectors)])
-    with opened(folder, 10 * MB, "P02") as storage:
-        storage.write(minute(0))
-        assert not storage.problem
+    with opened(folder, 10 * MB, "P02") as writer:
+        writer.write(minute(0))
+        assert not writer.problem
     rows = rows_of(folder)
     assert set(rows[:-302]) <= set(before)
     assert logged(folder)[-301:] == minute(0)
@@ -175,19 +175,19 @@ def test_a_lost_sector_leaves_each_commit_whole_or_not_at_all(folder, tmp_path_f
     def by_commit(rows):
         return Counter(row[6] // (60 * RATE) for row in rows if row[3] != "run")
 
-    with opened(folder, 10 * MB) as storage:
-        storage.run = storage.run.model_copy(update={"boot_id": "as long as a real run" * 60})
+    with opened(folder, 10 * MB) as writer:
+        writer.run = writer.run.model_copy(update={"boot_id": "as long as a real run" * 60})
         for number in range(36):
             *events, usable = minute(number)
             clipped = usable._replace(channel_mask=2, state="clipped")
-            storage.write([*events[: number % 9], usable, clipped])
+            writer.write([*events[: number % 9], usable, clipped])
     before, kept = rows_of(folder), []
     for start in range(4096, folder.log.stat().st_size, 512):
         card = BeltFolder(tmp_path_factory.mktemp("card"))
         shutil.copytree(folder.path, card.path, dirs_exist_ok=True)
         damage(card, start, 512, noise)
-        with opened(card, 10 * MB, "P02") as storage:
-            storage.write([])
+        with opened(card, 10 * MB, "P02") as writer:
+            writer.write([])
         *saved, _ = rows_of(card)
         assert "P02" in card.wearers()
         assert set(saved) <= set(before)
@@ -200,11 +200,11 @@ def test_after_a_power_cut_the_unsent_records_in_the_journal_are_saved_too(
     folder, tmp_path_factory
 ):
     cut_off = BeltFolder(tmp_path_factory.mktemp("card"))
-    with opened(folder, 10 * MB) as storage:
+    with opened(folder, 10 * MB) as writer:
         for number in range(8):
             if number == 6:
                 upload(folder)
-            storage.write(minute(number))
+            writer.write(minute(number))
         shutil.copytree(folder.path, cut_off.path, dirs_exist_ok=True)
     damage(cut_off, 40_960, 4096)
     with opened(cut_off, 10 * MB):
@@ -214,24 +214,24 @@ def test_after_a_power_cut_the_unsent_records_in_the_journal_are_saved_too(
 
 
 def test_a_log_that_breaks_during_a_run_goes_on_with_the_same_run(folder):
-    with opened(folder, 10 * MB) as storage:
-        storage.write(minute(0))
-        storage.write(minute(1))
+    with opened(folder, 10 * MB) as writer:
+        writer.write(minute(0))
+        writer.write(minute(1))
         with closing(sqlite3.connect(folder.log)) as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         os.truncate(folder.log, folder.log.stat().st_size - 4096)
-        storage.write(minute(2))
+        writer.write(minute(2))
     assert len(list(folder.corrupt_logs.iterdir())) == len(logged(folder, Run)) == 1
     lost = Coverage(1, LOST, 60 * RATE, 60 * RATE)
     assert logged(folder)[1:] == [*minute(0), lost, *minute(2)]
 
 
 def test_deleting_a_wearer_also_takes_a_corrupt_log_that_holds_them(folder):
-    with opened(folder) as storage:
-        storage.write(minute(0))
+    with opened(folder) as writer:
+        writer.write(minute(0))
     folder.log.write_bytes(b"junk" + folder.log.read_bytes()[4:])
-    with opened(folder, wearer="P02") as storage:
-        storage.write(minute(0))
+    with opened(folder, wearer="P02") as writer:
+        writer.write(minute(0))
     folder.delete_wearer("P02")
     assert folder.wearers() == {"P01"}
     folder.delete_wearer("P01")

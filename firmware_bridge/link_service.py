@@ -14,7 +14,7 @@ from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
 from firmware_bridge.links import Link, serve_once
 from firmware_bridge.links.serial_port import DEFAULT_BAUD, open_serial
-from firmware_bridge.responder import Responder
+from firmware_bridge.request_handler import RequestHandler
 from firmware_bridge.server import Server, belt_credentials
 
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2, 32
@@ -35,12 +35,12 @@ def serve(
     With `on_pty`, a pseudo-terminal is made as well, and its name passed to that function.
     """
     belt_credentials(folder.keys)
-    responder = Responder(folder)
-    new_server = partial(Server, folder.keys, responder)
+    handler = RequestHandler(folder)
+    new_server = partial(Server, folder.keys, handler)
     jobs: dict[str, Callable[[], object]] = {
         port: partial(_serve_port, port, baud, new_server) for port in ports
     }
-    jobs["update"] = responder.installer.run
+    jobs["update"] = handler.installer.run
     if bluetooth:
         from firmware_bridge.links.peripheral import serve_bluetooth
 
@@ -72,23 +72,24 @@ def _start(name: str, job: Callable[[], object]) -> Future[None]:
     """Run `job` again whenever its device fails, and say so once for each new cause."""
     crash: Future[None] = Future()
 
-    def persist() -> None:
-        said, retry_s = "", 0
+    def keep_running() -> None:
+        last_problem, retry_s = "", _FIRST_RETRY_S
         while True:
             started_s = time.monotonic()
             try:
                 job()
             except (SomasoundError, OSError, sqlite3.DatabaseError) as error:
-                if str(error) != said:
-                    said = str(error)
-                    _logger.warning("%s: %s", name, said)
+                if str(error) != last_problem:
+                    last_problem = str(error)
+                    _logger.warning("%s: %s", name, last_problem)
             except Exception as error:
                 crash.set_exception(error)
                 return
-            # A device that is missing for good must not cost battery all day.
-            worked = time.monotonic() - started_s > _FIRST_RETRY_S
-            retry_s = min(max(_FIRST_RETRY_S, 0 if worked else 2 * retry_s), _LONGEST_RETRY_S)
+            if time.monotonic() - started_s > _FIRST_RETRY_S:  # It had worked for a while.
+                retry_s = _FIRST_RETRY_S
             time.sleep(retry_s)
+            # A device that is missing for good must not cost battery all day.
+            retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 
-    Thread(target=persist, name=name, daemon=True).start()
+    Thread(target=keep_running, name=name, daemon=True).start()
     return crash

@@ -7,7 +7,7 @@ from typing import Any
 
 from base_station.clinic.documents import EnrolledHome, Order, Progress
 from base_station.clinic.ledger import Ledger
-from base_station.clinic.registry import Records, require_clinic
+from base_station.clinic.registry import ClinicState, require_clinic
 from base_station.export.cells import one_line
 
 _NOTICES_SHOWN_FOR_S = 30 * 86_400
@@ -16,12 +16,12 @@ _NOTICES_SHOWN_FOR_S = 30 * 86_400
 def clinic_status(folder: Path) -> dict[str, Any]:
     require_clinic(folder)
     with Ledger(folder) as ledger:
-        records = Records(ledger)
-        names = {home.id: home.name for home in records.registry.homes}
-        notices = records.notices_since(time.time() - _NOTICES_SHOWN_FOR_S)
+        clinic = ClinicState(ledger)
+        names = {home.id: home.name for home in clinic.registry.homes}
+        notices = clinic.notices_since(time.time() - _NOTICES_SHOWN_FOR_S)
         return {
             "collected": _moment(ledger.get("collected_utc_s")),
-            "homes": [_home(records, home) for home in records.registry.homes],
+            "homes": [_home(clinic, home) for home in clinic.registry.homes],
             "notices": [
                 {"time": _moment(utc_s), "home": names.get(home), "text": text}
                 for utc_s, home, text in notices
@@ -45,8 +45,8 @@ def describe_status(status: dict[str, Any]) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _home(records: Records, home: EnrolledHome) -> dict[str, Any]:
-    status = records.status_of(home)
+def _home(clinic: ClinicState, home: EnrolledHome) -> dict[str, Any]:
+    status = clinic.status_of(home)
     progress = status.progress | home.outcomes
     unreached = Progress()
     if home.revoked:
@@ -55,9 +55,9 @@ def _home(records: Records, home: EnrolledHome) -> dict[str, Any]:
     return {
         "name": home.name,
         "revoked": home.revoked,
-        "heard": _moment(records.heard(home)),
+        "heard": _moment(clinic.heard(home)),
         "belts": [belt.name for belt in status.belts],
-        "missing_parcels": len(records.instructions_for(home).wanted),
+        "missing_parcels": len(clinic.instructions_for(home).wanted),
         "orders": [_order(order, progress.get(order.id, unreached)) for order in home.orders],
     }
 

@@ -31,7 +31,7 @@ def battery_anchors() -> list[Anchor]:
     return [Anchor(clock.boot_id(), clock.monotonic_ns(), reading_ns, half_a_second_ns, BATTERY)]
 
 
-class Storage:
+class LogWriter:
     """Writes one run. No failure of the disk stops it: the time lost becomes a logged gap."""
 
     def __init__(self, folder: BeltFolder, quota_bytes: int) -> None:

@@ -1,13 +1,12 @@
-"""What oversight remembers between two looks, in the folder of a station or a clinic."""
+"""Where alerts go, and which were sent or seen. It is kept in a station's or a clinic's folder."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
-from edge_runtime.state_file import read_state, write_state
 from edge_runtime.errors import SomasoundError
-from edge_runtime.files import replacing
+from edge_runtime.state_file import write_state
 
 _NAME = "oversight.json"
 
@@ -17,7 +16,7 @@ class Damage(NamedTuple):
     corrupt_logs: int = 0
 
 
-class Memory(BaseModel):
+class AlertState(BaseModel):
     version: Literal[1] = 1
     notify_urls: list[str] = []
     notified: list[str] = []  # the alerts that still last, of those that were sent
