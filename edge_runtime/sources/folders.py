@@ -31,14 +31,14 @@ def find_recordings(paths: Iterable[str | Path]) -> list[str]:
 
 def _recordings_below(folder: str) -> list[str]:
     files = sorted(_files_below(folder))
-    converted = {Path(file).with_suffix("") for file in files if _ends_in(file, _PLAIN_SUFFIXES)}
+    converted = {file.rpartition(".")[0] for file in files if _ends_in(file, _PLAIN_SUFFIXES)}
     recordings, originals, unread = [], [], []
     for file in files:
         if _ends_in(file, _PLAIN_SUFFIXES):
             recordings.append(file)
         elif not _ends_in(file, AUDIO_SUFFIXES | _UNREAD_SUFFIXES):
             continue
-        elif Path(file).with_suffix("") in converted:
+        elif file.rpartition(".")[0] in converted:
             originals.append(file)
         elif _ends_in(file, _UNREAD_SUFFIXES):
             unread.append(file)
@@ -52,7 +52,7 @@ def _recordings_below(folder: str) -> list[str]:
 
 
 def _ends_in(file: str, suffixes: set[str]) -> bool:
-    return Path(file).suffix.lower() in suffixes
+    return file[file.rfind(".") :].lower() in suffixes
 
 
 def _warn_of(left_out: list[str], advice: str) -> None:

@@ -50,9 +50,10 @@ def _entry(audio: Path, site: str, patient: Record, warn: Callable[[str], None])
     states = _states(audio.with_suffix(".tsv"), duration_s, warn)
     events = [Label(start, end, _SOUNDS[state]) for start, end, state in states if state in _SOUNDS]
     while overlap := Labels.of(events).first_overlap():
-        later = events.pop(overlap[1])
+        _, later_index = overlap
+        later = events.pop(later_index)
         warn(f"{audio}: dropped an {later.kind} at {later.onset_s:g} s that overlaps another")
-    holes = complement([state[:2] for state in states], duration_s).tolist()
+    holes = complement([(start, end) for start, end, _ in states], duration_s).tolist()
     ids = [_patient_id(patient, key) for key in ("id", "other_id") if key in patient.fields]
     murmur = patient.fields.get("murmur", "unknown").lower()
     return Entry(

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -32,10 +33,12 @@ class Imported:
     ) -> Self:
         folder = manifest.resolve().parent
         return cls(
-            relative(source.resolve() if source.is_dir() else source, folder),
-            {option: relative(path, folder) for option, path in path_options.items() if path},
-            list(other_options),
-            {relative(table, folder): _digest(table) for table in tables},
+            source=relative(source, folder),
+            path_options={
+                option: relative(path, folder) for option, path in path_options.items() if path
+            },
+            other_options=list(other_options),
+            digests={relative(table, folder): _digest(table) for table in tables},
         )
 
     def check_unchanged(
@@ -71,7 +74,14 @@ class Imported:
 
 def relative(path: Path, folder: Path) -> str:
     """A linked recording keeps its own name, which its label files go by."""
-    return Path(os.path.relpath(path.parent.resolve() / path.name, folder)).as_posix()
+    if path.is_dir():
+        return _relative_folder(path.absolute(), folder).as_posix()
+    return (_relative_folder(path.absolute().parent, folder) / path.name).as_posix()
+
+
+@lru_cache(100)
+def _relative_folder(parent: Path, folder: Path) -> Path:
+    return Path(os.path.relpath(parent.resolve(), folder))
 
 
 def _digest(path: Path) -> str:

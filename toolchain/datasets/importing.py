@@ -155,17 +155,21 @@ def _own_layout(
         used(path)
         return read_labels(path, options.label_column)
 
-    folder, index = source if source.is_dir() else source.parent, RecordingIndex(recordings)
-    quiet = warn if source.is_dir() else lambda _: None  # One file's neighbours are no concern.
+    folder = source if source.is_dir() else source.parent
+    index = RecordingIndex(recordings)
+    # One file's neighbours are no concern.
+    warn_of_strays = warn if source.is_dir() else lambda _: None
     nested = source.is_dir() or options.labels is not None
-    labels = find_labels(index, options.labels or folder, quiet, nested=nested, read=read)
+    labels = find_labels(index, options.labels or folder, warn_of_strays, nested=nested, read=read)
     tables = sorted(path for path in folder.iterdir() if path.name.lower() in PEOPLE_TABLES)
     if table := options.people or next(iter(tables), None):
         used(table)
-    people = PeopleTable(table, index, quiet)
+    people = PeopleTable(table, index, warn_of_strays)
     entries = _entries(folder, recordings, labels, people, options, warn)
     for name in people.strangers({entry.person for entry in entries}):
-        quiet(f"{table}: no labelled recording is of person {name!r}, so their row is not used")
+        warn_of_strays(
+            f"{table}: no labelled recording is of person {name!r}, so their row is not used"
+        )
     return entries
 
 
@@ -183,7 +187,7 @@ def _entries(
             warn(f"{audio}: left out, as it has no labels (an empty label file means no events)")
             continue
         try:
-            person = person_in_path(audio.relative_to(folder), options.person_from)
+            person = person_in_path(Path(*audio.parts[len(folder.parts) :]), options.person_from)
             entries += _channels(audio, labels.get(audio), person, people, options, warn)
         except SomasoundError as error:
             problems.append(str(error))
@@ -192,7 +196,7 @@ def _entries(
     if problems:
         raise SomasoundError("\nerror: ".join(dict.fromkeys(problems)))
     nameless = [entry for entry in entries if entry.person == UNKNOWN_PERSON]
-    if 0 < len(nameless) < len(entries):
+    if nameless and len(nameless) < len(entries):
         raise SomasoundError(
             f"{nameless[0].audio} has no person, so it could share one with another split;"
             " add it to people.csv"
@@ -217,7 +221,7 @@ def _channels(
         raise SomasoundError(
             f"{audio} has {recording.channels} channel(s), so no channel {min(stated)}"
         )
-    candidates = stated & present or present
+    candidates = (stated & present) or present
     only = min(candidates) if len(candidates) == 1 else None
     by_channel = rows_by_channel(rows or (), audio, recording.channels, only)
     chosen = candidates if stated else set(by_channel) or present

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from edge_runtime.sources.recording import FileRecording
@@ -17,18 +18,16 @@ _NAME = re.compile(r"\d+_([a-z]+)", re.IGNORECASE)
 
 
 def is_kaggle(recordings: Sequence[Path]) -> bool:
-    tables = (audio.with_suffix(".csv") for audio in recordings)
-    first = next((table for table in tables if table.is_file()), None)
-    return (
-        first is not None
-        and all(_NAME.fullmatch(audio.stem) for audio in recordings)
-        and any({"fmin", "fmax"} <= {*map(str.lower, row.cells)} for row in read_rows(first))
-    )
+    if not all(_NAME.fullmatch(audio.stem) for audio in recordings):
+        return False
+    first = next(filter(Path.is_file, (audio.with_suffix(".csv") for audio in recordings)), None)
+    rows = read_rows(first) if first else []
+    return any({"fmin", "fmax"} <= {cell.lower() for cell in row.cells} for row in rows)
 
 
 def read_kaggle(recordings: Sequence[Path], rules: LabelRules, warn: Warn) -> list[Entry]:
     """Labels were made before the clips were cut, so they may run past a clip's edges."""
-    rules = LabelRules("bowel", rules.merge_gap_s or 0.0, rules.min_duration_s)
+    rules = replace(rules, kind="bowel", merge_gap_s=rules.merge_gap_s or 0.0)
     entries = []
     for audio in recordings:
         if not (table := audio.with_suffix(".csv")).is_file():

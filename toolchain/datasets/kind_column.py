@@ -1,7 +1,7 @@
 """Which column of a label table says what kind of sound each label is."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets.columns import Layout, is_file_name
@@ -22,11 +22,15 @@ _LIKELY = (
 )
 # These could stand over anything.
 _VAGUE = ("text", "value", "marker", "markername", "title", "name")
+# These hold the kind only where it has no column of its own, as with an editor's markers.
+_NOTES = re.compile(r"notes?|comments?|remarks?|description")
 _UNRELATED = re.compile(
     r"(annotator|rater|reviewer|reviewed|observer|author|labell?er|user|person|participant|subject"
-    r"|patient|wearer|group|split|set|site|location|device|date|day|view|notes?|comments?|remarks?"
-    r"|description|timeformat|behaviou?rtype|quality|confidence|verified|unit)(id|name|by)?|id|uuid"
+    r"|patient|wearer|group|split|set|site|location|device|date|day|view|colou?r|behaviou?rtype"
+    rf"|quality|confidence|verified|unit|{_NOTES.pattern})(id|name|by)?|id|uuid"
 )
+# Whole numbers or flags under such a heading may be classes.
+_CLASS_LIKE = re.compile(r"cls|class(?!ifier)|label|categ|type|kind|species|klasse|^y$")
 # Audio editors fill a marker's type with these, and leave its name to the user.
 _MARKER_TYPES = {"cue", "subclip", "track", "region", "marker", "range", "point", "state"}
 _MARKS = re.compile(r"[\W\d_]*|x|y|yes")
@@ -36,54 +40,105 @@ _KNOWN_KINDS = {*TASK_KINDS, *BACKGROUND_KINDS, UNANNOTATED}
 
 def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | None) -> list[int]:
     """One column, or one for each tier of an ELAN export. Empty if these rows name no kind."""
-    headings = [plain_heading(heading) for heading in layout.header]
     if asked:
+        headings = [plain_heading(heading) for heading in layout.header]
         if plain_heading(asked) not in headings:
             raise SomasoundError(
                 f"{layout.header_place}: no column is headed {asked!r}, which --label-column names"
             )
         return [headings.index(plain_heading(asked))]
-    texts = {
-        column: cells
-        for column in range(min(len(headings), len(columns)))
-        if column not in layout.roles.values()
-        and (cells := {text for cell in set(columns[column]) if (text := given(cell))})
-    }
-    words = {column: cells for column, cells in texts.items() if any(map(_is_words, cells))}
-
-    def headed(spellings: Sequence[str], among: Collection[int]) -> list[int]:
-        found = (column for column in among if headings[column] in spellings)
-        return sorted(found, key=lambda column: spellings.index(headings[column]))
-
     if has_a_column_for_each_tier(layout):
         return _tier_columns(layout)
-    if sure := headed(_SURE, words):
-        return sure[:1]
-    ours = [column for column in words if _kinds(words[column]) & _KNOWN_KINDS]
-    likely, vague = headed(_LIKELY, words), headed(_VAGUE, words)
-    named = [column for column in likely + vague if not _kinds(words[column]) <= _MARKER_TYPES]
-    unknown = [
-        c for c in words if c not in likely + vague and not _UNRELATED.fullmatch(headings[c])
-    ]
-    if ours:
-        candidates = [c for c in named if c in ours] or [c for c in unknown if c in ours]
-    elif named and named[0] in vague:
-        candidates = named + unknown
-    else:
-        candidates = named
+    free = _FreeColumns(layout, columns)
+    if sure := free.headed(_SURE, free.of_words):
+        return (free.with_known_kinds(sure) or sure)[:1]
+    candidates = free.candidates()
     if candidates and all(_say_the_same(columns[candidates[0]], columns[c]) for c in candidates):
         return candidates[:1]
-    numbered = headed((*_SURE, *_LIKELY, *_VAGUE), texts.keys() - words.keys())
-    if numbered and not (candidates or ours):
+    doubtful = candidates or free.with_known_kinds(free.of_words)
+    numbered = free.headed((*_SURE, *_LIKELY, *_VAGUE), free.of_numbers)
+    if numbered and not doubtful:
         return numbered[:1]
-    one_for_each_kind = [column for column in texts if headings[column] in _KNOWN_KINDS]
-    if doubtful := candidates or ours or unknown or one_for_each_kind:
+    if doubtful := doubtful or free.unknown() or free.coded() or free.notes_alone():
         raise SomasoundError(
             f"{layout.header_place}: no telling whether {' or '.join(map(layout.name, doubtful))}"
             " gives the kind of sound; head the column that does `label`, or name it with"
             " --label-column, or if none does, add a column `label` that gives the kind"
         )
     return []
+
+
+class _FreeColumns:
+    """The columns that hold something and have no other role. Methods give their indices."""
+
+    def __init__(self, layout: Layout, columns: Sequence[Sequence[str]]) -> None:
+        self._headings = [plain_heading(heading) for heading in layout.header]
+        self._texts = {
+            column: texts
+            for column, cells in enumerate(columns[: len(layout.header)])
+            if column not in layout.roles.values() and (texts := _distinct_texts(cells))
+        }
+        self.of_words = [c for c, texts in self._texts.items() if any(map(_is_words, texts))]
+        self.of_numbers = [column for column in self._texts if column not in self.of_words]
+
+    def headed(self, spellings: Sequence[str], among: Sequence[int]) -> list[int]:
+        """The best spelling first."""
+        found = (column for column in among if self._headings[column] in spellings)
+        return sorted(found, key=lambda column: spellings.index(self._headings[column]))
+
+    def with_known_kinds(self, among: Sequence[int]) -> list[int]:
+        return [column for column in among if self._kinds(column) & _KNOWN_KINDS]
+
+    def candidates(self) -> list[int]:
+        """Those that would give the kind, if they agree."""
+        named = [
+            column
+            for column in self.headed((*_LIKELY, *_VAGUE), self.of_words)
+            if not self._kinds(column) <= {*_MARKER_TYPES, ""}
+        ]
+        if self.with_known_kinds(self.of_words):
+            return (
+                self.with_known_kinds(named)
+                or self.with_known_kinds(self.unknown())
+                or ([] if named else self._notes_of_known_kinds())
+            )
+        if named and self._headings[named[0]] in _VAGUE:
+            return named + self.unknown()
+        return named
+
+    def unknown(self) -> list[int]:
+        """Words under a heading that we know nothing of."""
+        return [
+            column
+            for column in self.of_words
+            if self._headings[column] not in (*_LIKELY, *_VAGUE)
+            and not _UNRELATED.fullmatch(self._headings[column])
+        ]
+
+    def coded(self) -> list[int]:
+        """Classes by number, or flags such as `is_cough`."""
+        return [
+            column
+            for column, texts in self._texts.items()
+            if (heading := self._headings[column]) in _KNOWN_KINDS
+            or (
+                all(text.isdigit() or _is_flag(text) for text in texts)
+                and (_CLASS_LIKE.search(heading) or heading.removeprefix("is") in _KNOWN_KINDS)
+            )
+        ]
+
+    def notes_alone(self) -> list[int]:
+        """Beside a column for the kind, even an empty one, notes are only notes."""
+        return [] if set(self._headings) & set(_SURE) else self._notes()
+
+    def _notes(self) -> list[int]:
+        return [column for column in self.of_words if _NOTES.fullmatch(self._headings[column])]
+
+    def _notes_of_known_kinds(self) -> list[int]:
+        return [column for column in self._notes() if self._kinds(column) <= _KNOWN_KINDS]
+
+    def _kinds(self, column: int) -> set[str]:
+        return {meaning(text).kind for text in self._texts[column]}
 
 
 def has_a_column_for_each_tier(layout: Layout) -> bool:
@@ -111,26 +166,32 @@ def _tier_columns(layout: Layout) -> list[int]:
 
 def text_on_tier(tier: str, text: str) -> str:
     """A tier's name gives the kind where an annotation is empty or a mere mark, and the channel."""
-    kind, _, channel = meaning(text)
+    kind, tentative, channel = meaning(text)
     if _MARKS.fullmatch(kind) and tier != "default":
-        text = tier + "?" * text.count("?") + (f" ch{channel}" if channel else "")
+        text = f"{tier}?" if tentative else tier
+        if channel is not None:
+            text += f" ch{channel}"
     if channel is None and (channel := meaning(tier).channel) is not None:
         text += f" ch{channel}"
     return text
 
 
+def _distinct_texts(cells: Sequence[str]) -> set[str]:
+    return {given(cell) for cell in set(cells)} - {""}
+
+
 def _is_words(text: str) -> bool:
-    is_flag = text.lower() in ("true", "false")
     is_date = text[0].isdigit() and not re.search(r"[^\W\dTZ_]", text)
-    return seconds(text) is None and not (is_flag or is_date or is_file_name(text))
+    return seconds(text) is None and not (is_date or _is_flag(text) or is_file_name(text))
 
 
-def _kinds(texts: Collection[str]) -> set[str]:
-    return {meaning(text).kind for text in texts}
+def _is_flag(text: str) -> bool:
+    return text.lower() in ("true", "false")
 
 
 def _say_the_same(one: Sequence[str], other: Sequence[str]) -> bool:
-    """As a code and a name do: the same rows are alike in both."""
+    """As a code and a name do: each kind in one column goes with a single kind in the other."""
     pairs = {(meaning(a).kind, meaning(b).kind) for a, b in set(zip(one, other, strict=True))}
     contradict = any(a != b and {a, b} <= _KNOWN_KINDS for a, b in pairs)
-    return not contradict and len(pairs) == len(dict(pairs)) == len({b for _, b in pairs})
+    one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+    return one_to_one and not contradict

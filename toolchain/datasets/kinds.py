@@ -8,7 +8,10 @@ from toolchain.datasets.labels import normal_name
 from toolchain.datasets.manifest import Entry
 
 # People mark coughs as interference on any channel. Only a model of coughs alone should find them.
-BACKGROUND_KINDS = {"speech", "other", "noise", "cough", "artefact", "artifact", "background"}
+BACKGROUND_KINDS = {
+    *("speech", "other", "noise", "cough", "artefact", "artifact"),
+    *("background", "silence", "silent"),
+}
 TASK_KINDS = set(TASK_OF_KIND) - BACKGROUND_KINDS
 
 
@@ -33,7 +36,8 @@ def target_kinds(
         return frozenset(spotted)
     own = set(spotted) - BACKGROUND_KINDS
     other_tasks = TASK_KINDS if own & TASK_KINDS else set()
-    return frozenset(present & own or present - BACKGROUND_KINDS - other_tasks or own)
+    named_otherwise = present - BACKGROUND_KINDS - other_tasks
+    return frozenset((present & own) or named_otherwise or own)
 
 
 def counted_labels(entries: Sequence[Entry], kind: str, given: Sequence[str]) -> tuple[str, ...]:

@@ -15,14 +15,23 @@ from toolchain.datasets.columns import is_file_name
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
 from toolchain.datasets.tables import read_text
 
-_UPLOAD = re.compile(r"^.*upload/\d+/[0-9a-f]{8}-")  # What it puts before an uploaded file's name.
+# What it puts before an uploaded file's name.
+_UPLOAD = re.compile(r"^.*upload/(\d+/)?[0-9a-f]{8}-")
+# The keys that JSON-MIN gives every task.
+_OWN_KEYS = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 
 
 class _Region(BaseModel):
     start: FiniteFloat
     end: FiniteFloat
     labels: list[str] = []
+    choices: list[str] = []
+    taxonomy: list[list[str]] = []  # paths, from the general to the particular
     channel: int | None = 0  # It counts from 0, and says 0 of a region over all channels too.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.choices or [path[-1] for path in self.taxonomy if path]
 
 
 def is_label_studio(path: Path) -> bool:
@@ -46,6 +55,12 @@ def read_label_studio(path: Path, _column: str | None = None) -> LabelRows:
             raise SomasoundError(f"{path}, {file}: {describe_invalid(error):.200}") from error
         except (TypeError, AttributeError) as error:
             raise SomasoundError(f"{path}, {file}: not an annotation; export it again") from error
+    has_regions = any(regions for each in opinions.values() for regions in each)
+    if not has_regions and any(_has_an_answer(task) for _, task in tasks):
+        raise SomasoundError(
+            f"{path}: its answers are about whole recordings, with no start or end; mark regions,"
+            " or give each recording's class as clip_label in people.csv"
+        )
     return LabelRows.of(
         row
         for file, each in opinions.items()
@@ -90,10 +105,23 @@ def _annotations(task: dict[str, Any]) -> list[list[_Region]]:
 
 
 def _regions(values: list[Any]) -> list[_Region]:
-    timed = [_Region(**value) for value in values if isinstance(value, dict) and "start" in value]
-    # A comment or a rating on a region comes as a second region with the same times.
-    labelled = {(region.start, region.end) for region in timed if region.labels}
-    return [each for each in timed if each.labels or (each.start, each.end) not in labelled]
+    """A comment, a rating or a choice on a region comes as a second region with the same times."""
+    by_time: dict[tuple[float, float], list[_Region]] = defaultdict(list)
+    for value in values:
+        if isinstance(value, dict) and "start" in value:
+            region = _Region(**value)
+            by_time[region.start, region.end].append(region)
+    regions = []
+    for same_time in by_time.values():
+        labelled = [region for region in same_time if region.labels]
+        regions += labelled or [region for region in same_time if region.classes] or same_time[:1]
+    return regions
+
+
+def _has_an_answer(task: dict[str, Any]) -> bool:
+    if "annotations" in task:
+        return any(annotation.get("result") for annotation in task["annotations"])
+    return sum(bool(task[key]) for key in task.keys() - _OWN_KEYS) > 1  # One is the recording.
 
 
 def _rows(place: str, file: str, annotations: list[list[_Region]]) -> Iterator[LabelRow]:
@@ -105,7 +133,7 @@ def _rows(place: str, file: str, annotations: list[list[_Region]]) -> Iterator[L
         )
     names_channels = any(region.channel for region in regions)
     for region in regions:
-        for text in region.labels or [""]:
+        for text in region.labels or region.classes or [""]:
             row = LabelRow.of_text(place, file, region.start, region.end, text)
             if names_channels and row.channel is None:
                 row = row._replace(channel=channel_number(str((region.channel or 0) + 1), place))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.errors import SomasoundError
-from toolchain.datasets.columns import Layout, NumberedRow, find_layout
+from toolchain.datasets.columns import Layout, NumberedRow, find_layout, is_file_name
 from toolchain.datasets.kind_column import has_a_column_for_each_tier, kind_columns, text_on_tier
 from toolchain.datasets.label_rows import NO_CHANNEL, LabelRows, channel_number
 from toolchain.datasets.labels import Labels, meaning, normal_name, repeated, reviewer_in
@@ -49,13 +49,14 @@ def names_recordings(path: Path) -> bool:
 class _LabelTable:
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._rows = (row for row in table.rows if row[1][0] not in _NOT_LABELS)
+        self._rows = ((line, cells) for line, cells in table.rows if cells[0] not in _NOT_LABELS)
         self.top = list(islice(self._rows, _BATCH_ROWS))
         self.layout = find_layout(table.place, self.top)
 
     @property
     def first_place(self) -> str:
-        return f"{self._table.place}{self.top[0][0]}"
+        line, _ = self.top[0]
+        return f"{self._table.place}{line}"
 
     @property
     def has_header(self) -> bool:
@@ -79,7 +80,8 @@ class _LabelTable:
                 f"{self.first_place}: no tier {label_column!r}, which --label-column names"
             )
         if keys:  # Raven repeats a selection for each view.
-            rows = rows.take(np.sort(np.unique(np.concatenate(keys), return_index=True)[1]))
+            _, firsts = np.unique(np.concatenate(keys), return_index=True)
+            rows = rows.take(np.sort(firsts))
         if by_sheet_name and "file" not in layout.roles:
             rows = replace(rows, files=repeated(self._table.sheet, len(rows)))
         return rows
@@ -88,7 +90,7 @@ class _LabelTable:
         rows: Iterator[NumberedRow] = chain(self.top[layout.first_row :], self._rows)
         if layout.header:  # Tables that were joined end to end repeat it.
             titles = [cells for _, cells in self.top[: layout.first_row]]
-            rows = (row for row in rows if row[1] not in titles)
+            rows = ((line, cells) for line, cells in rows if cells not in titles)
         while batch := list(islice(rows, _BATCH_ROWS)):
             yield _Batch(self._table.place, batch, layout)
 
@@ -157,6 +159,9 @@ class _Batch:
         onsets, ends = self._times("onset"), self._times("end")
         if np.isnan(ends).any():
             ends = np.where(np.isnan(ends), onsets + self._times("duration"), ends)
+        if "reaper_number" in self._layout.roles:  # Its markers are points.
+            is_marker = [cell.startswith("M") for cell in self._cells("reaper_number")]
+            ends = np.where(is_marker & np.isnan(ends), onsets, ends)
         for index in np.flatnonzero(np.isnan(onsets + ends)).tolist():
             no_times = np.isnan(onsets[index]) and np.isnan(ends[index])
             if not (no_times and files[index] and not kinds[index]):  # a recording without events
@@ -167,6 +172,8 @@ class _Batch:
         spans = np.column_stack([onsets, ends])
         if "file_offset" in self._layout.roles:  # Raven's own times run on through several files.
             spans += np.nan_to_num(self._times("file_offset") - onsets)[:, None]
+        if "time_format" in self._layout.roles:
+            spans /= self._each(self._cells("time_format"), _steps_per_second, float)[:, None]
         return spans.round(6)
 
     def _times(self, role: str) -> np.ndarray:
@@ -209,7 +216,7 @@ class _Batch:
         return np.fromiter(map(values.__getitem__, cells), dtype, len(cells))
 
     def _rest_of_rows(self) -> Sequence[str]:
-        """Without the columns that have a role, and without scores."""
+        """Without the columns that have a role, and without scores and paths."""
         if self._layout.text_from is None:
             return self._column(None)
         rest = [
@@ -217,7 +224,7 @@ class _Batch:
             for column, cells in enumerate(self.columns)
             if column >= self._layout.text_from
             and column not in self._layout.roles.values()
-            and not (column > self._layout.text_from and _holds_decimals(cells))
+            and not (column > self._layout.text_from and _holds_scores_or_paths(cells))
         ]
         if len(rest) <= 1:
             return rest[0] if rest else self._column(None)
@@ -235,9 +242,16 @@ class _Batch:
         return f"{self._place}{self._lines[index]}"
 
 
-def _holds_decimals(cells: Sequence[str]) -> bool:
+def _holds_scores_or_paths(cells: Sequence[str]) -> bool:
     filled = list(filter(None, map(given, cells)))
-    return None not in map(number, filled) and not all(map(str.isdigit, filled))
+    holds_decimals = None not in map(number, filled) and not all(map(str.isdigit, filled))
+    return holds_decimals or all(map(is_file_name, filled))
+
+
+def _steps_per_second(time_format: str) -> float:
+    """Audition may count in samples, and then gives their rate."""
+    rate = re.fullmatch(r"([1-9]\d{0,6}) Hz", time_format)
+    return float(rate[1]) if rate else 1.0
 
 
 def _channel_in_text(text: str) -> int:

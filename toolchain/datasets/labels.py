@@ -16,6 +16,7 @@ from edge_runtime.spans import EPSILON_S, Spans, as_spans
 
 UNANNOTATED = "unannotated"
 _OTHER_WORDS_FOR_UNANNOTATED = {"unlabelled", "unlabeled", "not_annotated", "ignore"}
+_EDITORS_OWN_NAME = re.compile(r"(marker|region|cue)_?\d+")  # for one that nobody named
 _CHANNEL = re.compile(r"(?<![a-z0-9])ch(?:annel)?[ _]?(\d{1,3})(?![a-z0-9])", re.IGNORECASE)
 _TENTATIVE = re.compile(r"\?|(?<![a-z])tentative(?![a-z])")
 _REVIEWER = re.compile(r"\[by ([^\[\]]*)\]", re.IGNORECASE)
@@ -50,11 +51,11 @@ def meaning(text: str) -> Meaning:
     text = _REVIEWER.sub(" ", text)
     rest, doubts = _TENTATIVE.subn(" ", _CHANNEL.sub(" ", folded(text)))
     kind = normal_name(rest)
-    return Meaning(
-        kind=UNANNOTATED if kind in _OTHER_WORDS_FOR_UNANNOTATED else kind,
-        tentative=doubts > 0,
-        channel=channel_in(text),
-    )
+    if kind in _OTHER_WORDS_FOR_UNANNOTATED:
+        kind = UNANNOTATED
+    elif _EDITORS_OWN_NAME.fullmatch(kind):
+        kind = ""
+    return Meaning(kind, tentative=doubts > 0, channel=channel_in(text))
 
 
 def reviewer_in(text: str) -> str:

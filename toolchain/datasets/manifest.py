@@ -75,7 +75,8 @@ class Entry(BaseModel):
         events = Labels.of(self.events)
         for labels in (events, Labels.of_kind(UNANNOTATED, _spans_of(self.unannotated))):
             if misplaced := labels.first_misplaced(self.duration_s):
-                raise ValueError(f"{self.audio.name}: {misplaced[1]}")
+                _, problem = misplaced
+                raise ValueError(f"{self.audio.name}: {problem}")
         if overlap := events.first_overlap():
             earlier, later = (describe(events[index]) for index in overlap)
             raise ValueError(

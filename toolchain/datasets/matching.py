@@ -19,8 +19,10 @@ from toolchain.datasets.labels import channel_in, folded, groups
 PEOPLE_TABLES = ("people.csv", "people.xlsx")
 # What editors and people put between a recording's name and a label file's suffix.
 _ENDING = re.compile(
-    r"([._ -]ch\d{1,3})?(\.table\.\d+)?([._ -](selections|labels?|reviewed))?([._ -]ch\d{1,3})?$",
-    re.I,
+    r"([._ -]ch\d{1,3})?(\.table\.\d+|\.birdnet\.(selection\.table|results))?"
+    r"([._ -](selections|labels?|annotations?|markers|regions(_markers)?|reviewed))?"
+    r"([._ -]ch\d{1,3})?$",
+    re.IGNORECASE,
 )
 Warn = Callable[[str], None]
 _Parts = tuple[str, ...]
@@ -32,7 +34,7 @@ class RecordingIndex:
 
     def __init__(self, recordings: Iterable[Path]) -> None:
         self.recordings = list(dict.fromkeys(recordings))
-        root_depth = len(Path(os.path.commonpath([path.parent for path in self.recordings])).parts)
+        root_depth = len(Path(os.path.commonpath({path.parent for path in self.recordings})).parts)
         self._by_ending: dict[_Parts, list[Path]] = defaultdict(list)
         self._by_path_from_root: dict[_Parts, list[Path]] = defaultdict(list)
         self._found: dict[str, list[Path]] = {}
@@ -61,7 +63,7 @@ class RecordingIndex:
 
 def _has_rival(audio: Path, name: PurePath) -> bool:
     """Whether `name` is that of another recording nearby, as `p01/a.wav` is to `p02/a.wav`."""
-    folders = name.parts[bool(name.anchor) : -1]
+    folders = name.parent.relative_to(name.anchor).parts
     nearby = (
         parent.joinpath(*folders[start:], audio.name)
         for parent in audio.parents
@@ -91,7 +93,7 @@ def find_labels(
     listed: _Claims = {}  # from tables that name it
     corrected: _Claims = {}  # from the workbench
     for path in _label_files(source, nested):
-        below = path.relative_to(source) if source.is_dir() else Path(path.name)
+        below = Path(path.name) if path == source else Path(*path.parts[len(source.parts) :])
         audio, channel = _owner(index, path, below)
         if audio is None and source.is_dir() and not _lists_recordings(path, warn):
             continue
@@ -218,8 +220,9 @@ def _claim(claims: _Claims, key: tuple[Path, int | None], path: Path, rows: Labe
     """A document and its export may lie side by side, as long as they agree."""
     other_path, other_rows = claims.setdefault(key, (path, rows))
     if other_path != path and _contents(other_rows) != _contents(rows):
+        audio, _ = key
         raise SomasoundError(
-            f"{key[0].name} has labels in both {other_path} and {path};"
+            f"{audio.name} has labels in both {other_path} and {path};"
             " move one away, or choose with --labels"
         )
 
@@ -229,5 +232,5 @@ def _contents(rows: LabelRows) -> set[tuple]:
 
 
 def _parts(path: PurePath) -> _Parts:
-    parts = PurePath(path.as_posix()).parts
-    return tuple(folded(part) for part in parts if part != "..")
+    parts = path.as_posix().split("/")
+    return tuple(folded(part) for part in parts if part not in (".", ".."))

@@ -17,7 +17,7 @@ def split_by_person(
     entries: Sequence[Entry], shares: Mapping[Split, float] = DEFAULT_SHARES, seed: int = 0
 ) -> list[Entry]:
     """Give every entry a split, with groups and clip labels spread evenly."""
-    part = _deal(entries, shares, seed)
+    part = _assign(entries, shares, seed)
     return [entry.model_copy(update={"split": part[entry.person]}) for entry in entries]
 
 
@@ -43,7 +43,7 @@ def folds_by_person(
             f"cannot make {count} fold(s) of {people} person(s); it takes at least 2 folds,"
             " and a person for each"
         )
-    fold = _deal(entries, dict.fromkeys(range(count), 1.0), seed)
+    fold = _assign(entries, dict.fromkeys(range(count), 1.0), seed)
     return [
         (
             [entry for entry in entries if fold[entry.person] != held_out],
@@ -53,8 +53,8 @@ def folds_by_person(
     ]
 
 
-def _deal(entries: Sequence[Entry], shares: Mapping[Part, float], seed: int) -> dict[str, Part]:
-    """Deal people, like with like, each to the part that is furthest below its share."""
+def _assign(entries: Sequence[Entry], shares: Mapping[Part, float], seed: int) -> dict[str, Part]:
+    """A stratified split: in order of group, each person joins the part most below its share."""
     strata: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for entry in entries:
         strata[entry.person].add((entry.group, entry.clip_label or ""))
@@ -66,9 +66,9 @@ def _deal(entries: Sequence[Entry], shares: Mapping[Part, float], seed: int) -> 
     shares = {part: share / whole for part, share in shares.items()}
     parts = [part for part, share in shares.items() if share > 0]
     sizes: Counter[Part] = Counter()
-    dealt = {}
+    assigned = {}
     for person in sorted(strata, key=order):
         # Empty parts come first, so that three people are enough for three splits.
-        dealt[person] = part = min(parts, key=lambda part: sizes[part] / shares[part])
+        assigned[person] = part = min(parts, key=lambda part: sizes[part] / shares[part])
         sizes[part] += 1
-    return dealt
+    return assigned

@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edge_runtime.spans import total_s
 from toolchain.datasets.importing import UNKNOWN_PERSON
+from toolchain.datasets.kinds import TASK_KINDS
 from toolchain.datasets.labels import Labels
 from toolchain.datasets.manifest import Entry
 from toolchain.page import Block, Table
@@ -21,18 +22,36 @@ _RARE_KIND_COUNT = 3
 _PROBE_BYTES = 2**16
 
 
+class _Amounts(NamedTuple):
+    """Of one entry."""
+
+    entry: Entry
+    events: int
+    event_s: float
+    unannotated_s: float
+
+
 def summarise(entries: Sequence[Entry]) -> dict[str, Any]:
     labels = [Labels.of(entry.events) for entry in entries]
+    amounts = [
+        _Amounts(
+            entry,
+            events=int((~own.tentative).sum()),
+            event_s=total_s(entry.spans()),
+            unannotated_s=total_s(entry.unannotated_spans),
+        )
+        for entry, own in zip(entries, labels, strict=True)
+    ]
     return {
-        **_totals(entries),
+        **_totals(amounts),
         "tentative": sum(int(each.tentative.sum()) for each in labels),
-        "unannotated_hours": sum(total_s(entry.unannotated_spans) for entry in entries) / 3600,
+        "unannotated_hours": sum(each.unannotated_s for each in amounts) / 3600,
         "kinds": Counter(chain.from_iterable(each.kinds[~each.tentative] for each in labels)),
         "clip_labels": Counter(entry.clip_label for entry in entries if entry.clip_label),
         "splits": {
             split: _totals(part)
             for split in ("train", "validation", "test")
-            if (part := [entry for entry in entries if entry.split == split])
+            if (part := [each for each in amounts if each.entry.split == split])
         },
     }
 
@@ -69,42 +88,50 @@ def suspicions(entries: Sequence[Entry]) -> Iterator[str]:
     elif not any(entry.split for entry in entries):
         yield "too few people to split, so no score on this data set is from unheard people"
     labels = [Labels.of(entry.events) for entry in entries]
-    for adjective, is_odd in (
-        (f"under {_SHORT_S * 1000:g} ms", lambda length: length < _SHORT_S),
-        (f"over {_LONG_S:g} s", lambda length: length > _LONG_S),
-    ):
-        found = [
-            (entry, odd)
-            for entry, each in zip(entries, labels, strict=True)
-            if (odd := each.take(is_odd(each.lengths_s)))
-        ]
-        if found:
-            entry, first = found[0]
-            yield (
-                f"{sum(len(odd) for _, odd in found)} label(s) last {adjective}, first in"
-                f" {entry.audio.name} at {first[0].onset_s:g} s"
-            )
+    yield from _odd_lengths(entries, labels)
     kinds = Counter(chain.from_iterable(each.kinds for each in labels))
-    common = [kind for kind, _ in kinds.most_common(20)]
-    for kind in [kind for kind, count in kinds.items() if count <= _RARE_KIND_COUNT][:100]:
-        commoner = [other for other in common if kinds[other] > kinds[kind]]
-        for likely in difflib.get_close_matches(kind, commoner, n=1, cutoff=0.75):
-            yield f"{kinds[kind]} label(s) say {kind!r}; is that {likely!r}?"
+    yield from _odd_kinds(kinds)
     if not kinds and not any(entry.clip_label for entry in entries):
         yield "there is not one event"
     yield from _copies(entries)
 
 
-def _totals(entries: Sequence[Entry]) -> dict[str, Any]:
-    seconds = sum(entry.duration_s for entry in entries)
-    annotated_s = seconds - sum(total_s(entry.unannotated_spans) for entry in entries)
+def _odd_lengths(entries: Sequence[Entry], labels: Sequence[Labels]) -> Iterator[str]:
+    for adjective, is_odd in (
+        (f"under {_SHORT_S * 1000:g} ms", lambda length_s: length_s < _SHORT_S),
+        (f"over {_LONG_S:g} s", lambda length_s: length_s > _LONG_S),
+    ):
+        odd = [is_odd(each.lengths_s) for each in labels]
+        if counts := {index: each.sum() for index, each in enumerate(odd) if each.any()}:
+            index = min(counts)
+            first = labels[index][int(odd[index].argmax())]
+            yield (
+                f"{sum(counts.values())} label(s) last {adjective}, first in"
+                f" {entries[index].audio.name} at {first.onset_s:g} s"
+            )
+
+
+def _odd_kinds(kinds: Counter[str]) -> Iterator[str]:
+    common = [kind for kind, _ in kinds.most_common(20)]
+    for kind in [kind for kind, count in kinds.items() if count <= _RARE_KIND_COUNT][:100]:
+        commoner = [other for other in common if kinds[other] > kinds[kind]]
+        for likely in difflib.get_close_matches(kind, commoner, n=1, cutoff=0.75):
+            yield f"{kinds[kind]} label(s) say {kind!r}; is that {likely!r}?"
+    for kind, count in kinds.items():
+        if len(set(kind.split("_")) & (TASK_KINDS | {"cough", "speech"})) > 1:
+            yield f"{count} label(s) say {kind!r}, which is one kind; give each sound its own label"
+
+
+def _totals(amounts: Sequence[_Amounts]) -> dict[str, Any]:
+    seconds = sum(each.entry.duration_s for each in amounts)
+    annotated_s = seconds - sum(each.unannotated_s for each in amounts)
     return {
         "hours": seconds / 3600,
-        "people": len({entry.person for entry in entries}),
-        "recordings": len({entry.audio for entry in entries}),
-        "channels": len(entries),
-        "events": sum(int((~Labels.of(entry.events).tentative).sum()) for entry in entries),
-        "event_ratio": share(sum(total_s(entry.spans()) for entry in entries), annotated_s),
+        "people": len({each.entry.person for each in amounts}),
+        "recordings": len({each.entry.audio for each in amounts}),
+        "channels": len(amounts),
+        "events": sum(each.events for each in amounts),
+        "event_ratio": share(sum(each.event_s for each in amounts), annotated_s),
     }
 
 

@@ -198,6 +198,7 @@ def _sheets(path: Path) -> list[Table]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     check_size(path)
+    tells_merges = path.suffix.lower() != ".ods"
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked_bytes = sum(member.file_size for member in archive.infolist())
@@ -208,7 +209,7 @@ def _sheets(path: Path) -> list[Table]:
             )
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheets = {
-                sheet.name: workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                sheet.name: workbook.get_sheet_by_name(sheet.name, load_merged_cells=tells_merges)
                 for sheet in workbook.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
                 and sheet.typ == SheetTypeEnum.WorkSheet
@@ -218,13 +219,18 @@ def _sheets(path: Path) -> list[Table]:
             f"{path}: corrupt, locked, or not a workbook ({error}); save it again, or as CSV"
         ) from error
     return [
-        Table(f"{path}, sheet {name!r}, row ", _sheet_rows(sheet), name)
+        Table(f"{path}, sheet {name!r}, row ", _sheet_rows(sheet, tells_merges), name)
         for name, sheet in sheets.items()
     ]
 
 
-def _sheet_rows(sheet: "CalamineSheet") -> Iterator[tuple[int, list[str]]]:
-    for line, row in enumerate(sheet.to_python(skip_empty_area=False), 1):
+def _sheet_rows(sheet: "CalamineSheet", tells_merges: bool) -> Iterator[tuple[int, list[str]]]:
+    rows = sheet.to_python(skip_empty_area=False)
+    # A cell that is merged downwards, such as a file's name, holds for each of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if tells_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    for line, row in enumerate(rows, 1):
         cells = [f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in row]
         if "".join(cells).strip() and not _COMMENT.match(cells[0].rstrip("#")):
             yield line, cells

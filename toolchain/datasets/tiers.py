@@ -1,6 +1,8 @@
 """Praat's TextGrid and ELAN's own document, which both keep their labels in named tiers."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -10,7 +12,18 @@ from toolchain.datasets.label_rows import LabelRow, LabelRows
 from toolchain.datasets.labels import normal_name
 from toolchain.datasets.tables import check_size, read_text
 
-_Tiers = list[tuple[str, list[tuple[float, float, str]]]]  # names, with onset, offset and text
+_EXPONENT = re.compile(r"(?<== )\d(\.\d+)?e[-+]?\d+(?= *$)", re.MULTILINE)
+# A tier's class, name, start and end, and then its number of labels, in long or short text.
+_TIER_SIZE = re.compile(r'"(?:Interval|Text)Tier"[^"]*"(?:[^"]|"")*"(?:\D+\d\S*){2}\D+(\d+)')
+
+
+class _Annotation(NamedTuple):
+    onset_s: float
+    offset_s: float
+    text: str
+
+
+_Tiers = list[tuple[str, list[_Annotation]]]  # each with its name
 
 
 def read_text_grid(path: Path, tier: str | None) -> LabelRows:
@@ -19,20 +32,28 @@ def read_text_grid(path: Path, tier: str | None) -> LabelRows:
     from praatio.utilities.textgrid_io import parseTextgridStr
 
     text = read_text(path).strip() + "\n"  # Without a last line end, praatio drops an interval.
+    text = _EXPONENT.sub(lambda time: f"{float(time[0]):.9f}", text)  # It cannot read 6.25e-05.
     try:
+        grid = parseTextgridStr(text, includeEmptyIntervals=True)
         tiers = [
             (
                 each["name"],
                 # A point has one time, which is both its start and its end.
-                [(float(times[0]), float(times[-1]), text) for *times, text in each["entries"]],
+                [
+                    _Annotation(float(times[0]), float(times[-1]), text)
+                    for *times, text in each["entries"]
+                ],
             )
-            for each in parseTextgridStr(text)["tiers"]
+            for each in grid["tiers"]
         ]
     except (PraatioException, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise SomasoundError(
             f"{path}: not a TextGrid ({error}); in Praat, choose Save as text file"
         ) from error
-    return _rows(path, None, tiers, tier)
+    if sum(len(labels) for _, labels in tiers) < sum(map(int, _TIER_SIZE.findall(text))):
+        raise SomasoundError(f"{path}: it has fewer intervals than it says; save it again in Praat")
+    with_text = [(name, [each for each in labels if each.text.strip()]) for name, labels in tiers]
+    return _rows(path, None, with_text, tier)
 
 
 def read_elan(path: Path, tier: str | None) -> LabelRows:
@@ -49,15 +70,7 @@ def read_elan(path: Path, tier: str | None) -> LabelRows:
             for slot in document.iterfind("TIME_ORDER/TIME_SLOT[@TIME_VALUE]")
         }
         tiers = [
-            (
-                each.attrib["TIER_ID"],
-                [
-                    (time_s[start], time_s[end], annotation.findtext("ANNOTATION_VALUE", ""))
-                    for annotation in each.iter("ALIGNABLE_ANNOTATION")
-                    if (start := annotation.attrib["TIME_SLOT_REF1"]) in time_s
-                    and (end := annotation.attrib["TIME_SLOT_REF2"]) in time_s
-                ],
-            )
+            (each.attrib["TIER_ID"], _aligned_annotations(each, time_s))
             for each in document.iter("TIER")
         ]
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -67,8 +80,19 @@ def read_elan(path: Path, tier: str | None) -> LabelRows:
     return _rows(path, unquote(sound.get("MEDIA_URL", "")) or None, tiers, tier)
 
 
+def _aligned_annotations(tier: ElementTree.Element, time_s: dict[str, float]) -> list[_Annotation]:
+    return [
+        _Annotation(time_s[start], time_s[end], annotation.findtext("ANNOTATION_VALUE", ""))
+        for annotation in tier.iter("ALIGNABLE_ANNOTATION")
+        if (start := annotation.attrib["TIME_SLOT_REF1"]) in time_s
+        and (end := annotation.attrib["TIME_SLOT_REF2"]) in time_s
+    ]
+
+
 def _rows(path: Path, file: str | None, tiers: _Tiers, asked: str | None) -> LabelRows:
-    chosen = [tier for tier in tiers if not asked or normal_name(tier[0]) == normal_name(asked)]
+    chosen = tiers
+    if asked:
+        chosen = [(name, own) for name, own in tiers if normal_name(name) == normal_name(asked)]
     if not chosen:
         names = ", ".join(name for name, _ in tiers) or "none"
         wanted = f"no tier {asked!r}, which --label-column names" if asked else "no tier"

@@ -12,7 +12,7 @@ from praatio import textgrid
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.spans import contains
-from tests.toolchain.datasets.test_import import load, record
+from tests.toolchain.datasets.folders import load, record
 from toolchain.datasets.label_files import read_labels
 from toolchain.datasets.labels import Label, Labels
 from toolchain.datasets.manifest import read_manifest, write_manifest
@@ -80,6 +80,23 @@ def test_a_text_grid_gives_its_intervals_that_have_text(tmp_path, form, encoding
     assert load(tmp_path, label_column="Throat")[0][0].events == EVENTS[1:]
 
 
+@pytest.mark.parametrize("form", ["short_textgrid", "long_textgrid"])
+def test_a_text_grid_may_hold_exponents_but_not_be_cut_short(tmp_path, form):
+    path = tmp_path / "a.TextGrid"
+    grid = textgrid.Textgrid(0, 4)
+    grid.addTier(textgrid.IntervalTier("gut", [(5e-05, 1, "bowel"), (2, 3, "cough")], 0, 4))
+    grid.save(str(path), form, includeBlankSpaces=True)
+    text = path.read_text()
+    assert "5e-05" in text
+    assert [row.label for row in read_labels(path)] == [
+        Label(5e-05, 1, "bowel"),
+        Label(2, 3, "cough"),
+    ]
+    path.write_text(text[: text.index('"bowel"') + len('"bowel"')])
+    with pytest.raises(SomasoundError, match="fewer intervals than it says"):
+        read_labels(path)
+
+
 def test_an_elan_document_counts_from_its_recordings_start(tmp_path):
     record(tmp_path / "a b.wav")
     slots = "".join(
@@ -128,6 +145,30 @@ def test_label_studio_gives_what_people_submitted(tmp_path):
     minimal = [{"audio": "s3://bucket/a.wav", "annotation_id": 1, "label": regions()}]
     (tmp_path / "project.json").write_text(json.dumps(minimal))
     assert events_by_name(tmp_path) == {"a.wav": EVENTS}
+
+
+def test_label_studio_may_give_a_region_its_kind_as_a_choice(tmp_path):
+    def export(*values):
+        annotation = {"result": [{"value": value} for value in values]}
+        path = tmp_path / "project.json"
+        path.write_text(json.dumps([{"data": {"audio": "a.wav"}, "annotations": [annotation]}]))
+        return tuple(row.label for row in read_labels(path))
+
+    first, second = {"start": 0.5, "end": 0.75}, {"start": 2, "end": 2.5}
+    chosen = first | {"choices": ["bowel"]}, second | {"taxonomy": [["throat", "кашель"]]}
+    assert export(first, *chosen) == EVENTS
+    assert export(*regions(), first | {"choices": ["loud"]}) == EVENTS
+    with pytest.raises(SomasoundError, match="about whole recordings"):
+        export({"choices": ["cough"]})
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["start", "end", "label"], [1, 2, "cough"], [3, 4]):
+        workbook.active.append(row)
+    workbook.active.merge_cells("C2:C3")
+    workbook.save(tmp_path / "a.xlsx")
+    assert [row.label.kind for row in read_labels(tmp_path / "a.xlsx")] == ["cough", "cough"]
 
 
 def save_workbook(path, **sheets):
