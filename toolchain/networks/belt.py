@@ -18,7 +18,8 @@ from edge_runtime.signal.whitening import Whitening
 
 Tensor = Any
 
-_WINDOW_FRAMES, _MARGIN_FRAMES = 1024, 48
+# Windows then come every 10 s, as a heart's clips do, so that one commit logs both.
+_WINDOW_FRAMES, _MARGIN_FRAMES = 1088, 44
 SPEC = SpotterSpec(
     spectrum=SpectrumSpec(
         audio=BODY_AUDIO,

@@ -22,6 +22,7 @@ from toolchain.simulate.shapes import (
     gain,
     log_uniform,
     rms,
+    wander,
 )
 
 MERGE_GAP_S = 0.1
@@ -202,11 +203,17 @@ def room_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interferen
             audio += room.thumps(rng, samples, rate_hz) * gain(rng.uniform(0, 24))
     else:
         start = rng.integers(max(1, len(clip) - samples))
-        audio = soxr.resample(clip[start : start + samples], log_uniform(rng, 0.7, 1.4), 1, "LQ")[
+        audio = soxr.resample(clip[start : start + samples], log_uniform(rng, 0.65, 1.5), 1, "LQ")[
             :samples
         ]
         if rng.random() < 0.4:
             audio = room.through_body(rng, audio, rate_hz)
+    # There are few recordings of noise, and a network would otherwise learn each by heart.
+    if rng.random() < 0.15 and (other := real.draw(rng, "noise", len(audio), rate_hz)) is not None:
+        audio = audio + other * np.float32(rms(audio) / rms(other) * gain(rng.uniform(-25, 0)))
+    if rng.random() < 0.25:
+        swell_db = rng.uniform(3, 14) * wander(rng, len(audio), rng.uniform(0, 4))
+        audio = audio * 10 ** (swell_db / 20)
     if rng.random() < 0.3:  # A noisier recorder hides the faint parts.
         floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-9, 0))
         audio += floor * np.float32(rms(audio) * gain(rng.uniform(-50, -10)))
@@ -241,7 +248,7 @@ def bowel_scene(
         typical_db, spread_db, home_hz = rng.uniform(13, 24), 4, rng.uniform(900, 1900)
     if crackling:
         real = interference.draw(rng, "heart", 8 * rate_hz, rate_hz) if rng.random() < 0.4 else None
-        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(30, 56))
+        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(25, 54))
     if per_minute:
         sounds = bowel_sounds(rng, duration_s, rate_hz, sensor.bandwidth_hz, per_minute, home_hz)
         for onset_s, sound in sounds:

@@ -9,7 +9,7 @@ from toolchain.tracks import Track
 
 CLEAR_F1_GAIN = 0.02  # On a few held-out minutes, less is chance.
 _MOST_F1_FOR_BUDGET = 0.05  # No more is given up to keep false events within their budget.
-_MIN_SCORES = (0.0, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+_MIN_SCORES = (0.0, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
 _TRIED = {
     "threshold": (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9),
     "merge_gap_s": (0.1, 0.05, 0.0, 0.3, 0.6),
