@@ -14,12 +14,14 @@ from toolchain.simulate.scene import Scene, recorded
 from toolchain.simulate.sensor import Sensor
 from toolchain.simulate.shapes import (
     add_at,
+    band_noise,
     butterworth,
     coloured_noise,
     filtered,
     gain,
     log_uniform,
     rms,
+    wander,
 )
 
 _OVER_FLOOR_DB = (15, 52)  # a swallow's loudest frame; real ones measure 17 to 53
@@ -123,6 +125,30 @@ def neck_scene(
         sound = any_of(rng, rate_hz, real, shares)
         neck.place(sound, onset_s)
         onset_s += sound.length_s + log_uniform(rng, 0.9, 5)
+    return neck.scene()
+
+
+def jolted_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
+    """Low bumps and smooth swells of noise, which stand out as a dull swallow does."""
+    if rng.random() < 0.4:
+        duration_s = rng.uniform(2, duration_s)
+    neck = Neck(rng, duration_s, rate_hz, real, calm=rng.random() < 0.7)
+    bumps, level_db = rng.random() < 0.65, rng.uniform(0, 22)
+    for onset_s in rng.uniform(-0.2, duration_s, rng.integers(1, 7)):
+        if bumps:
+            samples = int(log_uniform(rng, 0.06, 0.7) * rate_hz)
+            low_pass = butterworth("lowpass", log_uniform(rng, 50, 200), rate_hz, 6)
+            shape = np.exp(rng.uniform(0, 1) * wander(rng, samples, samples / rate_hz * 30))
+            noise = rng.standard_normal(samples) * shape * np.hanning(samples)
+            sound = filtered(np.pad(noise, (0, rate_hz // 5)), low_pass)
+        else:
+            samples = int(log_uniform(rng, 0.5, 2.5) * rate_hz)
+            noise = band_noise(rng, samples, rate_hz, log_uniform(rng, 60, 600), 1800)
+            sound = noise * np.hanning(samples).astype(np.float32) ** rng.uniform(0.5, 2)
+        neck.add(sound, onset_s, rng.normal(level_db, 4))
+    if rng.random() < 0.3:
+        swallow = neck_sounds.swallow(rng, rate_hz, real)
+        neck.place(swallow, rng.uniform(0, duration_s), max(neck.swallow_db, level_db + 12))
     return neck.scene()
 
 

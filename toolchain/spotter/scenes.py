@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,19 @@ _MAX_WORKERS = 8  # Each may hold several hundred MB of recordings.
 _DROPOUT_SHARE = 0.1
 # A sound's prominence. Noise alone reaches the first, and in between the network may say either.
 _INAUDIBLE_DB, _AUDIBLE_DB = 10, 13
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A `DrawScene` that picks one of several by their shares."""
+
+    shares: Mapping[DrawScene, float]
+
+    def __call__(
+        self, rng: Generator, duration_s: float, rate_hz: int, real: Interference
+    ) -> Scene:
+        draw = list(self.shares)[rng.choice(len(self.shares), p=list(self.shares.values()))]
+        return draw(rng, duration_s, rate_hz, real)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class TaskRecipe:
     """What is particular to one kind of sound. The trainer does the rest."""
 
     task: Task
-    draw_scene: DrawScene  # a module's own function, since other processes call it
+    draw_scene: DrawScene
     summary: str
     limits: tuple[str, ...]
     event_rules: Mapping[str, float]  # the settings of `SpotterSpec` that are not to be tuned

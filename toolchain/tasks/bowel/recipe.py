@@ -10,12 +10,8 @@ from toolchain.simulate.interference import Interference, Kind
 from toolchain.simulate.room import dry_clicks, thumps
 from toolchain.simulate.scene import Scene, bowel_scene, room_scene
 from toolchain.simulate.shapes import coloured_noise, gain, log_uniform, rms, wander
+from toolchain.spotter.scenes import Mixture
 from toolchain.spotter.simulated import TaskRecipe
-
-
-def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    draws, shares = zip(*_SHARES.items(), strict=True)
-    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
 
 
 def _abdomen(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
@@ -97,7 +93,7 @@ _SHARES = {
 
 RECIPE = TaskRecipe(
     task=BOWEL,
-    draw_scene=draw_scene,
+    draw_scene=Mixture(_SHARES),
     summary="An EffUNet that marks bowel sounds on a 10 ms grid.",
     limits=(
         "It has heard no real bowel sounds; check it on your own labelled recordings.",

@@ -12,6 +12,7 @@ from toolchain.simulate.interference import Interference
 from toolchain.simulate.meal import meal_scene
 from toolchain.simulate.neck import chest_scene, clip_scene, crowded_scene, neck_scene
 from toolchain.simulate.scene import Scene
+from toolchain.spotter.scenes import Mixture
 from toolchain.spotter.simulated import TaskRecipe
 
 _SOUNDS: neck_sounds.Shares = {
@@ -34,11 +35,6 @@ def require_coughs(folders: Sequence[Path]) -> None:
                 "too few people's coughs to train on; give a manifest of labelled recordings, or"
                 " --interference DIR with clips of 20 people or more under DIR/airway/cough"
             )
-
-
-def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    draws, shares = zip(*_SHARES.items(), strict=True)
-    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
 
 
 def _at_the_neck(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
@@ -65,7 +61,7 @@ _SHARES = {
 
 RECIPE = TaskRecipe(
     task=COUGH,
-    draw_scene=draw_scene,
+    draw_scene=Mixture(_SHARES),
     summary="An EffUNet that marks coughs. Coughs in quick succession are one event.",
     limits=(
         "Its coughs were made on request, and recorded through the air and not at the neck.",

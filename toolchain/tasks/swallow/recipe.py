@@ -6,9 +6,10 @@ from edge_runtime.tasks import SWALLOW
 from toolchain.simulate import neck_sounds
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.meal import faint_meal_scene, meal_scene
-from toolchain.simulate.neck import chest_scene, clip_scene, neck_scene
+from toolchain.simulate.neck import chest_scene, clip_scene, jolted_scene, neck_scene
 from toolchain.simulate.scene import Scene, room_scene
 from toolchain.simulate.shapes import log_uniform
+from toolchain.spotter.scenes import Mixture
 from toolchain.spotter.simulated import TaskRecipe
 
 _CLIPS: neck_sounds.Shares = {
@@ -22,11 +23,6 @@ _CLIPS: neck_sounds.Shares = {
 }
 
 
-def draw_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
-    draws, shares = zip(*_SHARES.items(), strict=True)
-    return draws[rng.choice(len(draws), p=shares)](rng, duration_s, rate_hz, real)
-
-
 def _short_take(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     return neck_scene(rng, log_uniform(rng, 1.2, duration_s / 2), rate_hz, real, swallow_share=0.8)
 
@@ -36,18 +32,19 @@ def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -
 
 
 _SHARES = {
-    neck_scene: 0.18,
-    meal_scene: 0.15,
-    faint_meal_scene: 0.14,
-    _short_take: 0.08,
-    _clip: 0.2,
-    room_scene: 0.16,
-    chest_scene: 0.09,
+    neck_scene: 0.14,
+    meal_scene: 0.12,
+    faint_meal_scene: 0.12,
+    _short_take: 0.1,
+    _clip: 0.18,
+    jolted_scene: 0.08,
+    room_scene: 0.2,
+    chest_scene: 0.06,
 }
 
 RECIPE = TaskRecipe(
     task=SWALLOW,
-    draw_scene=draw_scene,
+    draw_scene=Mixture(_SHARES),
     summary="An EffUNet that marks swallows on a 10 ms grid.",
     limits=(
         "It has heard no real swallows; check it on your own labelled recordings.",
