@@ -21,7 +21,9 @@ RATE = 4000
 @settings(max_examples=25)
 @given(seed=st.integers(0, 10_000), recipe=st.sampled_from([swallow, cough]))
 def test_every_scene_is_finite_and_holds_its_labels(seed, recipe):
-    audio, _, labels = recipe.draw_scene(np.random.default_rng(seed), 10.24, RATE, Interference())
+    audio, _, labels = recipe.RECIPE.draw_scene(
+        np.random.default_rng(seed), 10.24, RATE, Interference()
+    )
     assert np.isfinite(audio).all()
     assert 0 < np.abs(audio).max() <= 1
     assert all(0 <= label.onset_s < label.offset_s <= len(audio) / RATE + 1e-3 for label in labels)
