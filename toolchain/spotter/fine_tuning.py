@@ -17,6 +17,8 @@ from toolchain.spotter.thresholds import CLEAR_F1_GAIN
 from toolchain.spotting import scores_of, tally
 from toolchain.tracks import Track
 
+_LEAST_REACHABLE_SHARE = 0.9
+
 
 def weight_arrays(model: keras.Model) -> dict[str, np.ndarray]:
     """For a bundle, so that it can be fine-tuned. Half precision is enough for that."""
@@ -48,6 +50,17 @@ class Base:
             if isinstance(layer, keras.layers.BatchNormalization):
                 layer.trainable = False  # A few minutes would spoil its statistics.
         return model
+
+    def spec_for(self, spec: SpotterSpec, training: Sequence[Track]) -> SpotterSpec:
+        """Without the rise rule, if the labels count sounds that it would never let through."""
+        if spec.min_rise_db is None:
+            return spec
+        certain = np.ones(spec.input_frames, np.float32)
+        reachable = tally(spec, training, scores_of(spec, lambda _: certain, training))
+        if reachable.found >= _LEAST_REACHABLE_SHARE * reachable.labelled:
+            return spec
+        say("many labelled sounds are fainter than the base model counts; the new one learns them")
+        return spec.model_copy(update={"min_rise_db": None})
 
     def pull_back(self, model: keras.Model, held_out: Sequence[Track]) -> float:
         """Move `model` halfway back unless that clearly costs. Returns the share of change kept.

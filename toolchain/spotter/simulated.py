@@ -55,7 +55,7 @@ def train_simulated(
     options = replace(options, kind=kind, steps=steps, event_rules=task.event_rules)
     recipe, base = recipe_for(options, out, whole_windows=True)
     spec, seed = recipe.spec, options.seed
-    if task.min_rise and options.size == "belt":
+    if task.min_rise and options.size == "belt" and not base:
         least_db = np.interp(spec.spectrum.band_edges_hz()[1:-1], *np.transpose(task.min_rise))
         spec = spec.model_copy(update={"min_rise_db": tuple(least_db.round(1).tolist())})
         recipe = replace(recipe, spec=spec)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ def train(
         raise SomasoundError(
             "no event is left to check the model on; give more recordings with events"
         )
+    if base:
+        recipe = replace(recipe, spec=base.spec_for(recipe.spec, training))
     keras.utils.set_random_seed(options.seed)
     model = _network(recipe, base, recipe.spec.input_frames)
     batches = Batches(training, recipe.spec, recipe.sampling, rooms)
