@@ -147,7 +147,7 @@ def evaluate(
     warnings: list[str] = []
     try:
         if trains:
-            from toolchain.evaluation.fold_training import evaluate_folds
+            from toolchain.evaluation.folds import evaluate_folds
             from toolchain.spotter.options import Options
 
             training = Options(

@@ -50,3 +50,16 @@ def counted_labels(entries: Sequence[Entry], kind: str, given: Sequence[str]) ->
             " import it with its labels, or name them with --label"
         )
     return labels
+
+
+def task_of(entries: Sequence[Entry]) -> str:
+    """The shipped task that these labels suit."""
+    kinds = label_kinds(entries)
+    if "swallow" in kinds and "bowel" not in kinds:
+        return "swallow"
+    has_grades = "bowel" not in kinds and bool(kinds & TASK_KINDS)
+    if has_grades or any(entry.clip_label for entry in entries):
+        return "heart"
+    if "cough" in kinds and kinds <= BACKGROUND_KINDS:
+        return "cough"
+    return "bowel"

@@ -74,6 +74,10 @@ class Label(NamedTuple):
     kind: Annotated[str, AfterValidator(normal_name)]
     tentative: bool = False
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.onset_s, self.offset_s
+
 
 @dataclass(frozen=True, eq=False)
 class SpanArray(Sequence[Any]):
@@ -120,7 +124,7 @@ class Labels(SpanArray):
         if isinstance(labels, cls):
             return labels
         return cls(
-            as_spans([(label.onset_s, label.offset_s) for label in labels]),
+            as_spans([label.span for label in labels]),
             np.array([label.kind for label in labels], object),
             np.array([label.tentative for label in labels], bool),
         )

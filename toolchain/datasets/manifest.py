@@ -24,6 +24,7 @@ from pydantic_core import to_json
 from edge_runtime.errors import SomasoundError, describe_invalid
 from edge_runtime.files import replacing
 from edge_runtime.i2s import MAX_CHANNELS
+from edge_runtime.people import person_id
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import Spans, as_spans, merged
 from toolchain.datasets.channels import ChannelRecording
@@ -236,7 +237,7 @@ def check_entries(entries: Sequence[Entry]) -> None:
                 f"channel {entry.channel} of {entry.audio.name} is listed twice; keep one"
             )
         seen.add((entry.audio, entry.channel))
-        own = splits[entry.person.strip().casefold()]
+        own = splits[person_id(entry.person)]
         own.add(entry.split or "none")
         if len(own) > 1:
             raise SomasoundError(

@@ -1,14 +1,15 @@
-"""One result held to another on the same labels."""
+"""Compares a result with a baseline on the same labels."""
 
 from typing import NamedTuple
 
 from edge_runtime.errors import SomasoundError
 from toolchain.evaluation.heart import TITLES
+from toolchain.evaluation.replays import HIGHER_IS_BETTER
 from toolchain.evaluation.report import FIGURE_NAMES
 from toolchain.evaluation.result import Evaluation, Result
 from toolchain.page import Table, cell
 
-_ALSO_SHOWN = {"precision": 1, "recall": 1}
+_ALSO_SHOWN = {"precision": HIGHER_IS_BETTER, "recall": HIGHER_IS_BETTER}
 
 
 class Change(NamedTuple):
@@ -55,18 +56,21 @@ def side_by_side(evaluation: Evaluation, baseline: Result, changes: list[Change]
         for figure, sign in (_ALSO_SHOWN | baseline.guarded).items()
         if baseline.overall.get(figure) is not None
     ]
-    header = ["", "baseline", "now", *["people better", "people worse"] * by_person, ""]
+    people_columns = ["people better", "people worse"] if by_person else []
+    header = ["", "baseline", "now", *people_columns, ""]
     table = Table(f"Against the baseline, {baseline.subject}", header, rows)
     held_to = baseline.model_dump(include={"subject", "overall"})
     return Evaluation(result.model_copy(update={"baseline": held_to}), [*evaluation.blocks, table])
 
 
 def _people_moved(result: Result, baseline: Result, figure: str, sign: int) -> list[int | None]:
-    """A pooled figure can move with one person alone."""
+    """How many did better, and how many worse. A pooled figure can move with one alone."""
     gains = [
         sign * (now - saved)
         for person, own in result.people.items()
         if (now := own.get(figure)) is not None
         and (saved := baseline.people.get(person, {}).get(figure)) is not None
     ]
-    return [sum(side * gain > 1e-9 for gain in gains) if gains else None for side in (1, -1)]
+    if not gains:
+        return [None, None]
+    return [sum(gain > 1e-9 for gain in gains), sum(gain < -1e-9 for gain in gains)]

@@ -32,9 +32,11 @@ def snr_segments(same_file: Sequence[Judged]) -> np.ndarray:
 
 def over_snr(segments: np.ndarray) -> list[Point]:
     points = []
+    snr_db, hit_s, labelled_s, detected_s = segments.T
     for min_db in _MIN_SNRS_DB:
-        if len(chosen := segments[segments[:, 0] >= min_db]):
-            figures = _retrieval(*chosen[:, 1:].sum(axis=0).tolist())
+        if len(chosen := np.flatnonzero(snr_db >= min_db)):
+            seconds = (float(each[chosen].sum()) for each in (hit_s, labelled_s, detected_s))
+            figures = _retrieval(*seconds)
             points.append({"min_snr_db": min_db, "segments": len(chosen), **figures})
     return points
 
@@ -107,7 +109,7 @@ def _energies(same_file: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray]:
 
 def _sounds(judged: Judged) -> Spans:
     """Other labelled sounds, tentative ones too, are no measure of the noise floor."""
-    return np.vstack([as_spans([label[:2] for label in judged.entry.events]), judged.unscored])
+    return np.vstack([as_spans([label.span for label in judged.entry.events]), judged.unscored])
 
 
 def _whole_segments(duration_s: float) -> Spans:
@@ -128,5 +130,6 @@ def _segments(judged: Judged, edges_s: np.ndarray, energy: np.ndarray) -> np.nda
 
     with np.errstate(divide="ignore", invalid="ignore"):
         snr_db = 10 * np.log10(mean_power(labelled) / mean_power(complement(sounds, duration_s)))
-    seconds = [overlap_s(segments, spans) for spans in (hits, labelled, detected)]
-    return np.column_stack([snr_db, *seconds])[(seconds[1] > EPSILON_S) & ~np.isnan(snr_db)]
+    hit_s, labelled_s, detected_s = (overlap_s(segments, s) for s in (hits, labelled, detected))
+    rows = np.column_stack([snr_db, hit_s, labelled_s, detected_s])
+    return rows[(labelled_s > EPSILON_S) & ~np.isnan(snr_db)]

@@ -21,7 +21,7 @@ from edge_runtime.detectors.heart.finding import (
 )
 from edge_runtime.log.records import ModelSummary
 from toolchain.evaluation.heart_clips import CLIP_KINDS, Clip, replayed_clips, unused_label_notes
-from toolchain.evaluation.replays import Replayed, Section
+from toolchain.evaluation.replays import HIGHER_IS_BETTER, LOWER_IS_BETTER, Replayed, Section
 from toolchain.page import Block, Table
 from toolchain.scoring.classes import confusion, interval_over_people, uar
 
@@ -37,7 +37,7 @@ TITLES = {
     "person_specificity": "People without a murmur who are cleared",
     "person_sensitivity": "People with a murmur who are flagged",
 }
-_EITHER = {**dict.fromkeys(CLEAR_KINDS, MURMUR), NO_MURMUR: NO_MURMUR}
+_TWO_CLASSES = {**dict.fromkeys(CLEAR_KINDS, MURMUR), NO_MURMUR: NO_MURMUR}
 
 
 def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
@@ -47,21 +47,23 @@ def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
 def models_section(heard: Sequence[tuple[ModelSummary, Sequence[Replayed]]]) -> Section:
     """Each person's recordings must have been heard by one model, whose rule judges them."""
     clips: list[Clip] = []
-    verdicts: dict[bool, list[bool]] = {False: [], True: []}
+    flagged: list[bool] = []  # for each person with a murmur
+    cleared: list[bool] = []  # for each person without
     unjudged = 0
     for model, replays in heard:
         own = [clip for replay in replays for clip in replayed_clips(replay)]
         clips += own
         for has_murmur, sites in sites_by_person(own):
             raised = judge_person(sites, model).raised
-            verdicts[has_murmur].append(raised == has_murmur)
-            unjudged += raised is None
+            (flagged if has_murmur else cleared).append(raised == has_murmur)
+            if raised is None:
+                unjudged += 1
     marked = [clip for clip in clips if clip.marked_bpm]
     shares = {
         "rate_within_5_bpm": ("clips", [_rate_is_right(clip) for clip in marked]),
         "annotated_unclear": ("clips", [clip.kind == UNCLEAR for clip in marked]),
-        "person_specificity": ("people", verdicts[False]),
-        "person_sensitivity": ("people", verdicts[True]),
+        "person_specificity": ("people", cleared),
+        "person_sensitivity": ("people", flagged),
     }
     section = clips_section(clips, shares)
     notes = unused_label_notes([replay.entry for _, replays in heard for replay in replays])
@@ -81,7 +83,7 @@ def clips_section(clips: Sequence[Clip], shares: Mapping[str, tuple[str, list[bo
         if value is not None and len(set(task.people)) > 1:
             interval = interval_over_people(task.truth, task.predicted, task.people, task.classes)
         rows.append([TITLES[f"{name}_uar"], value, *interval, f"{len(task.truth)} clips"])
-    either = [(_EITHER.get(str(clip.truth)), _EITHER.get(clip.kind)) for clip in labelled]
+    either = [(_TWO_CLASSES.get(str(clip.truth)), _TWO_CLASSES.get(clip.kind)) for clip in labelled]
     outcomes_of = {
         "clips_right": ("clips", [_has_its_label(clip) for clip in labelled]),
         "clip_sensitivity": ("clips", [said == MURMUR for true, said in either if true == MURMUR]),
@@ -112,7 +114,10 @@ def clips_section(clips: Sequence[Clip], shares: Mapping[str, tuple[str, list[bo
             f"{ungraded} clip(s) are labelled murmur or abnormal with no grade,"
             " so they count for two classes and not for three."
         )
-    guarded = {name: -1 if name == "annotated_unclear" else 1 for name in figures}
+    guarded = {
+        name: LOWER_IS_BETTER if name == "annotated_unclear" else HIGHER_IS_BETTER
+        for name in figures
+    }
     # One of these two may rightly fall when the other rises, and the UAR holds both.
     del guarded["clip_sensitivity"], guarded["clip_specificity"]
     return Section(figures, blocks, guarded)
@@ -137,8 +142,8 @@ def class_tasks(clips: Sequence[Clip]) -> dict[str, ClassTask]:
     graded = [clip for clip in either if clip.truth in GRADES and gives_grades]
     return {
         "two_class": ClassTask(
-            [_EITHER[str(clip.truth)] for clip in either],
-            [_EITHER.get(clip.kind, clip.kind) for clip in either],
+            [_TWO_CLASSES[str(clip.truth)] for clip in either],
+            [_TWO_CLASSES.get(clip.kind, clip.kind) for clip in either],
             [clip.person for clip in either],
             (NO_MURMUR, MURMUR),
         ),
@@ -165,7 +170,7 @@ def sites_by_person(clips: Iterable[Clip]) -> list[tuple[bool, Mapping[str, Site
 def _has_its_label(clip: Clip) -> bool:
     """Where the label or the verdict gives no grade, any murmur agrees."""
     if MURMUR in (clip.truth, clip.kind):
-        return _EITHER.get(str(clip.truth)) == _EITHER.get(clip.kind)
+        return _TWO_CLASSES.get(str(clip.truth)) == _TWO_CLASSES.get(clip.kind)
     return clip.kind == clip.truth
 
 

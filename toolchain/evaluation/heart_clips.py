@@ -148,7 +148,8 @@ def _kinds_over(entry: Entry, clips: Spans) -> list[str | None]:
     """For each clip, the kind whose firm labels cover more than half of it."""
     covered_s = np.array([overlap_s(clips, entry.spans(_labels_for(kind))) for kind in CLIP_KINDS])
     covers = covered_s > np.diff(clips)[:, 0] / 2
-    for start_s in clips[covers.sum(axis=0) > 1, 0]:
+    if (has_two := covers.sum(axis=0) > 1).any():
+        start_s, _ = clips[has_two.argmax()]
         raise SomasoundError(
             f"{entry.audio.name}: the clip at {start_s:g} s has two heart labels; delete one"
         )

@@ -36,14 +36,15 @@ def entries_of_label_file(
     entries = []
     for audio in index.recordings:
         both = [*own.get(audio, ()), *theirs.get(audio, ())]
-        length_s = duration_s or max([0.001, *(max(row.label[:2]) for row in both if row.label)])
-        count, default = MAX_CHANNELS, 1
+        length_s = duration_s or max([0.001, *(max(row.label.span) for row in both if row.label)])
+        count = MAX_CHANNELS
+        default: int | None = 1
         if audio.is_file():
             recording = FileRecording(audio)
             length_s, count = recording.duration_s, recording.channels
             if other is None and count > 1:
-                default = 0  # A model must know which channel to listen to.
-        labelled = rows_by_channel(own.get(audio, ()), audio, count, default or None)
+                default = None  # A model must know which channel to listen to.
+        labelled = rows_by_channel(own.get(audio, ()), audio, count, default)
         for channel in sorted({row.channel or 1 for row in both} or {1}):
             events, unannotated = LabelRules().apply(labelled[channel], length_s, warn)
             entries.append(

@@ -12,7 +12,13 @@ from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
 from toolchain.datasets.importing import rows_by_channel
-from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS, label_kinds, target_kinds
+from toolchain.datasets.kinds import (
+    BACKGROUND_KINDS,
+    TASK_KINDS,
+    label_kinds,
+    target_kinds,
+    task_of,
+)
 from toolchain.datasets.label_rows import LabelRows
 from toolchain.datasets.manifest import Entry, by_file
 from toolchain.datasets.matching import RecordingIndex, Warn, find_labels
@@ -32,6 +38,7 @@ from toolchain.evaluation.notes import data_notes, span_notes
 from toolchain.evaluation.result import SPAN_GUARDS, Evaluation, Result, labels_id
 
 _NEED_A_LENGTH = ("kappa", "false_per_hour", "hours", "event_ratio")
+_TASKS_OF_A_SHIRT = ("bowel", "swallow")  # The first that has labels is scored.
 
 
 def evaluate_labels(
@@ -47,7 +54,8 @@ def evaluate_labels(
     detections = _detections(source, entries, warn)
     spotted = {label.kind for own in detections for label in own.events}
     kinds = _kinds_to_score(entries, spotted, judge.kinds)
-    by_clip = not (judge.kinds or kinds & {"bowel", "swallow"}) and spotted & {*KIND_OF_LABEL}
+    has_clip_labels = not spotted.isdisjoint(KIND_OF_LABEL)
+    by_clip = has_clip_labels and not judge.kinds and kinds.isdisjoint(_TASKS_OF_A_SHIRT)
     judge = replace(judge, kinds=kinds)
     others = {(other.audio, other.channel): other for other in detections}
     entries = without_other_tasks(entries, kinds)
@@ -66,9 +74,9 @@ def evaluate_labels(
         result = Result(**common, notes=notes, guarded=section.guarded, overall=section.figures)
         return Evaluation(result, section.blocks)
     # The two sets may name one sound differently, so only what is known to be another is dropped.
-    foreign = (
-        BACKGROUND_KINDS | label_kinds(entries) | (TASK_KINDS if kinds & TASK_KINDS else set())
-    )
+    foreign = BACKGROUND_KINDS | label_kinds(entries)
+    if kinds & TASK_KINDS:
+        foreign |= TASK_KINDS
     counted = spotted - (foreign - kinds)
     judged = {
         (entry.audio, entry.channel): _judged(judge, entry, other, counted)
@@ -93,9 +101,12 @@ def _kinds_to_score(
     entries: Sequence[Entry], spotted: Collection[str], asked: Collection[str]
 ) -> frozenset[str]:
     labelled = label_kinds(entries) - BACKGROUND_KINDS
-    kinds = target_kinds(entries, labelled & {*spotted} or labelled or spotted or {"bowel"}, asked)
+    likely = (labelled & {*spotted}) or labelled or spotted or {"bowel"}
+    if task_of(entries) == "cough" and {*spotted} <= BACKGROUND_KINDS:
+        likely = {"cough"}
+    kinds = target_kinds(entries, likely, asked)
     # A shirt's tasks are not one class: heart clips would swamp the rest.
-    task = next((task for task in ("bowel", "swallow") if task in kinds), None)
+    task = next((task for task in _TASKS_OF_A_SHIRT if task in kinds), None)
     return kinds - (TASK_KINDS - {task}) if task and not asked else kinds
 
 

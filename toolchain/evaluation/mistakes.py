@@ -49,7 +49,7 @@ class _Ranked(NamedTuple):
     score: float
     length_s: float
     onset_s: float
-    owner: int
+    owner: int  # the index of its channel among those judged
 
 
 def worst_mistakes(judged: Sequence[Judged]) -> list[Mistake]:

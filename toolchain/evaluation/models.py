@@ -31,13 +31,15 @@ from toolchain.jobs import Workers
 _BATCH_S = 300  # of sound: enough to repay sending it to a worker
 
 
-class Heard(NamedTuple):
+class ScoredFile(NamedTuple):
     """One file, replayed and judged."""
 
     replays: list[Replayed]
     judged: list[Judged]
     snr_segments: np.ndarray
-    likeness: Likeness = Likeness(0, 0, 0)  # of its labels to the model's own output
+    likeness: Likeness = Likeness(
+        labels=0, events=0, same=0
+    )  # of its labels to the model's own output
 
 
 def evaluate_bundle(
@@ -53,10 +55,10 @@ def evaluate_bundle(
     if grades_clips:
         require_labels(entries, data, beats_count=True)
     files = by_file(entries)
-    hear = partial(_hear_batch, player.for_workers(), bundle.description.task, judge)
-    heard: list[Heard] = []
+    score = partial(_score_batch, player.for_workers(), bundle.description.task, judge)
+    heard: list[ScoredFile] = []
     with progress("Replaying", len(files)) as advance:
-        for batch in workers.map(hear, _batches(files)):
+        for batch in workers.map(score, _batches(files)):
             heard += batch
             advance(len(heard))
     likenesses = {str(file.replays[0].entry.audio): file.likeness for file in heard}
@@ -83,21 +85,23 @@ def evaluate_bundle(
     return Evaluation(result, section.blocks)
 
 
-def judge_file(replays: list[Replayed], judge: Judge) -> Heard:
+def judge_file(replays: list[Replayed], judge: Judge) -> ScoredFile:
     replays = [replay.prominent(judge.min_prominence_db) for replay in replays]
     judged = [
         judge(replay.entry, replay.spans, replay.unusable_s)._replace(scores=replay.scores)
         for replay in replays
     ]
-    return Heard(replays, judged, snr_segments(judged if judge.with_snr else []))
+    return ScoredFile(replays, judged, snr_segments(judged if judge.with_snr else []))
 
 
-def span_fields(heard: Sequence[Heard]) -> dict:
+def span_fields(heard: Sequence[ScoredFile]) -> dict:
     judged = [one for file in heard for one in file.judged]
     return measure(judged, np.vstack([file.snr_segments for file in heard]))
 
 
-def _hear_batch(player: Player, task: str, judge: Judge, files: list[list[Entry]]) -> list[Heard]:
+def _score_batch(
+    player: Player, task: str, judge: Judge, files: list[list[Entry]]
+) -> list[ScoredFile]:
     player = replace(player)  # A worker may keep the original between commands.
     bundle = player.bundle_for(task)
     assert bundle
@@ -105,7 +109,7 @@ def _hear_batch(player: Player, task: str, judge: Judge, files: list[list[Entry]
     batch = []
     for replays in (replay(bundle, same_file) for same_file in files):
         if _grades_clips(bundle):
-            heard = Heard(replays, [], snr_segments([]))
+            heard = ScoredFile(replays, [], snr_segments([]))
         else:
             heard = judge_file(replays, judge)
         # The labels may come from a replay with the same least prominence, or with none.
@@ -137,9 +141,7 @@ def _task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
     if _grades_clips(bundle):
         return heart.task_section(bundle, replays)
     if bundle.description.task == "swallow":
-        from toolchain.evaluation.swallow import (
-            tables as swallow,  # It brings the simulator and SciPy.
-        )
+        from toolchain.evaluation.swallow import tables  # It brings the simulator and SciPy.
 
-        return swallow.task_section(bundle, replays)
+        return tables.task_section(bundle, replays)
     return Section({}, [], {})

@@ -41,7 +41,8 @@ def same_edges(labelled: Spans, detected: Spans) -> int:
 def likeness(same_file: Sequence[Replayed], kinds: Collection[str]) -> Likeness:
     labels = events = same = 0
     for replay in same_file:
-        entry, events = replay.entry, events + len(replay.events)
+        entry = replay.entry
+        events += len(replay.events)
         for kind in kinds:
             labelled = entry.spans([kind])
             labels += len(labelled)

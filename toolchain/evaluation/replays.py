@@ -18,6 +18,8 @@ from edge_runtime.spans import Spans, as_spans, total_s, without
 from toolchain.datasets.manifest import Entry, recording_of
 from toolchain.page import Block
 
+HIGHER_IS_BETTER, LOWER_IS_BETTER = 1, -1
+
 
 class Replayed(NamedTuple):
     entry: Entry
@@ -43,8 +45,7 @@ class Section(NamedTuple):
 
     figures: dict[str, float | None]
     blocks: Sequence[Block]
-    # The figures that `--baseline` guards: +1 if higher is better, -1 if lower is.
-    guarded: dict[str, int]
+    guarded: dict[str, int]  # the figures that `--baseline` checks, and which way is better
 
 
 def replay_entry(bundle: Bundle, entry: Entry) -> Replayed:
@@ -55,7 +56,7 @@ def replay_file(bundle: Bundle, same_file: Sequence[Entry]) -> list[Replayed]:
     """Play the entries' channels together, through the belt's own pipeline."""
     rows = dict(enumerate(same_file, 1))
     source = EmulatedSource(recording_of(same_file))
-    return _sorted_out(listen(source, [Assignment(bundle, tuple(rows))]), bundle, rows)
+    return _by_entry(listen(source, [Assignment(bundle, tuple(rows))]), bundle, rows)
 
 
 def replay_shirt(player: Player, bundle: Bundle, same_file: Sequence[Entry]) -> list[Replayed]:
@@ -63,10 +64,10 @@ def replay_shirt(player: Player, bundle: Bundle, same_file: Sequence[Entry]) -> 
     recording_of(same_file)  # It refuses a file that no longer fits its entries.
     audio = same_file[0].audio
     _, batches = player.start(FileRecording(audio), str(audio))
-    return _sorted_out(batches, bundle, {entry.channel: entry for entry in same_file})
+    return _by_entry(batches, bundle, {entry.channel: entry for entry in same_file})
 
 
-def _sorted_out(
+def _by_entry(
     batches: Iterable[Batch], bundle: Bundle, entries: Mapping[int, Entry]
 ) -> list[Replayed]:
     """`entries` are by the channel on which the pipeline heard them."""

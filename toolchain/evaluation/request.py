@@ -1,6 +1,6 @@
 """Turns what a user asked `evaluate` for into the data and the thing to score."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from edge_runtime.config import load_config
 from edge_runtime.errors import SomasoundError
 from edge_runtime.replay import Player
 from toolchain.datasets.importing import ImportOptions, import_entries
-from toolchain.datasets.kinds import TASK_KINDS, label_kinds, target_kinds
+from toolchain.datasets.kinds import target_kinds, task_of
 from toolchain.datasets.label_files import LABEL_SUFFIXES
 from toolchain.datasets.manifest import FILE_NAME, Entry, manifest_path, read_manifest
 from toolchain.datasets.matching import Warn
@@ -114,11 +114,3 @@ def load(request: Request, other: Path | None, warn: Warn) -> Data:
     if request.split is None and len(chosen) < len(data.entries):
         warn("scoring the test split alone; --split all scores everyone")
     return data._replace(entries=chosen, name=f"{data.name} ({split} split)")
-
-
-def task_of(entries: Sequence[Entry]) -> str:
-    kinds = label_kinds(entries)
-    if "bowel" not in kinds and "swallow" in kinds:
-        return "swallow"
-    graded = "bowel" not in kinds and kinds & TASK_KINDS
-    return "heart" if graded or any(entry.clip_label for entry in entries) else "bowel"

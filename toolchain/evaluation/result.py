@@ -15,10 +15,15 @@ from toolchain.datasets.manifest import Entry
 from toolchain.evaluation.heart_clips import KIND_OF_LABEL
 from toolchain.evaluation.judging import Judge
 from toolchain.evaluation.mistakes import Mistake
+from toolchain.evaluation.replays import HIGHER_IS_BETTER, LOWER_IS_BETTER
 from toolchain.page import Block
 
 _MAX_BYTES = 64 * 2**20  # some 80,000 channels
-SPAN_GUARDS = {"f1": 1, "event_f1": 1, "false_per_hour": -1}
+SPAN_GUARDS = {
+    "f1": HIGHER_IS_BETTER,
+    "event_f1": HIGHER_IS_BETTER,
+    "false_per_hour": LOWER_IS_BETTER,
+}
 
 
 class Result(BaseModel):

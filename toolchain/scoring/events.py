@@ -156,8 +156,11 @@ def _seconds_by_outcome(
     edges = edges[np.r_[True, np.diff(edges) > EPSILON_S]]
     middles = (edges[:-1] + edges[1:]) / 2
     quiet, false, missed, hit, outside = range(5)
-    states = np.where(
-        contains(skipped, middles), outside, 2 * contains(truth, middles) + contains(guess, middles)
+    labelled, detected = contains(truth, middles), contains(guess, middles)
+    states = np.select(
+        [contains(skipped, middles), labelled & detected, labelled, detected],
+        [outside, hit, missed, false],
+        default=quiet,
     )
     starts = np.flatnonzero(np.diff(states, prepend=-1))
     states, lengths = states[starts], np.diff(np.r_[edges[starts], edges[-1]])
@@ -174,13 +177,14 @@ def _seconds_by_outcome(
 
 
 def _pairs(first: Spans, second: Spans) -> int:
-    """The most one-to-one overlaps. Both lists are in order at both ends, so greed is optimal."""
+    """The most one-to-one overlaps. Both are sorted, so pairing from the left finds them."""
     ones, others = first.tolist(), second.tolist()
     pairs = i = j = 0
     while i < len(ones) and j < len(others):
-        if ones[i][1] <= others[j][0] + EPSILON_S:
+        (onset_s, offset_s), (other_onset_s, other_offset_s) = ones[i], others[j]
+        if offset_s <= other_onset_s + EPSILON_S:
             i += 1
-        elif others[j][1] <= ones[i][0] + EPSILON_S:
+        elif other_offset_s <= onset_s + EPSILON_S:
             j += 1
         else:
             pairs, i, j = pairs + 1, i + 1, j + 1

@@ -45,6 +45,13 @@ def test_a_version_1_manifest_opens_and_survives_a_round_trip(tmp_path):
             [ROW | {"split": "train"}, ROW | {"audio": "b.wav", "person": "Ann", "split": "test"}],
             "in two splits",
         ),
+        (
+            [
+                ROW | {"person": "Jos\u00e9", "split": "train"},
+                ROW | {"audio": "b.wav", "person": "Jose\u0301", "split": "test"},
+            ],
+            "in two splits",
+        ),
         ([ROW, ROW | {"audio": "x/../a.wav"}], "listed twice"),
         ([ROW | {"events": [[1, 3, "x"], [2, 4, "x"]]}], "overlaps"),
         ([ROW | {"events": [[2, 1, "x"]]}], "reversed"),

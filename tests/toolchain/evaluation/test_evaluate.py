@@ -2,16 +2,18 @@ import json
 import shutil
 from functools import partial
 
+import numpy as np
 import pytest
 import soundfile
 
 from edge_runtime.errors import SomasoundError
 from tests.toolchain.evaluation.stand_ins import RATE_HZ, loudness_bundle, record_bursts
 from toolchain.datasets.importing import ImportOptions, import_entries, with_splits
-from toolchain.datasets.manifest import read_manifest, write_manifest
+from toolchain.datasets.labels import Labels
+from toolchain.datasets.manifest import Entry, read_manifest, write_manifest
 from toolchain.datasets.splits import DEFAULT_SHARES
 from toolchain.evaluation.comparison import compare
-from toolchain.evaluation.folds import cross_validate
+from toolchain.evaluation.folds import Fold, FoldPlan, cross_validate
 from toolchain.evaluation.judging import Judge
 from toolchain.evaluation.outputs import check_outputs, write_outputs
 from toolchain.evaluation.request import Request, evaluate
@@ -48,7 +50,7 @@ def study(tmp_path):
 
 def evaluation(labels, subject, *, kinds=(), tentative="background", **request):
     asked = Request(labels, Judge(frozenset(kinds), tentative), **request)
-    return evaluate(asked, str(subject), Workers(), print)
+    return evaluate(asked, subject and str(subject), Workers(), print)
 
 
 def scored(*arguments, **options):
@@ -233,14 +235,39 @@ def test_each_fold_is_scored_by_its_own_model_and_kept_ones_are_reused(tmp_path,
         trained_on.append({entry.person for entry in entries})
         loudness_bundle(out, hears_soft="<i>a" in trained_on[-1])
 
-    arguments = (train, "loudness", read_manifest(study), "study", Judge(frozenset(["bowel"])))
-    run = partial(cross_validate, *arguments, Workers(), count=None, keep=tmp_path / "folds")
+    plan = FoldPlan(train, "loudness", count=None, keep=tmp_path / "folds")
+    judge = Judge(frozenset(["bowel"]))
+    run = partial(cross_validate, plan, read_manifest(study), "study", judge, Workers())
     result = run().result
     assert [own["found_share"] for own in result.people.values()] == [0.5, 1, 1, 1]
     for people, fold in zip(trained_on, result.folds, strict=True):
         assert set(result.people) - people == set(fold["people"])
     assert run().result == result
     assert len(trained_on) == 4
+
+
+def test_a_kept_fold_is_trained_again_after_one_of_many_labels_is_corrected(tmp_path):
+    trainings = []
+
+    def train(entries, out):
+        trainings.append(entries)
+        loudness_bundle(out)
+
+    plan = FoldPlan(train, "loudness", count=None, keep=tmp_path)
+    spans = np.arange(4000.0).reshape(-1, 2)
+    for shift_s in (0, 0, 0.5):
+        spans[1000] += shift_s
+        entry = Entry(audio="a.wav", duration_s=4000, person="a", events=Labels.of_kind("x", spans))
+        plan.model_for(Fold(training=[entry], held_out=[]))
+    assert len(trainings) == 2
+
+
+def test_labels_of_coughs_alone_are_scored_as_coughs(tmp_path):
+    labels = record_bursts(tmp_path / "a.wav").with_suffix(".txt")
+    labels.write_text("1\t2\tcough\n5\t6\tspeech\n")
+    assert evaluation(labels, None).result.subject.startswith("cough")
+    (tmp_path / "second.txt").write_text("1\t1.5\tcough\n5\t6\tspeech\n")
+    assert evaluation(labels, tmp_path / "second.txt").result.overall["recall"] == 0.5
 
 
 @pytest.mark.parametrize("detections", ["events.csv", "labels"])

@@ -8,16 +8,15 @@ import soundfile
 from scipy import signal
 from typer.testing import CliRunner
 
-import somasound.commands.evaluate
-import somasound.commands.swallow  # noqa: F401
 from edge_runtime.bundle import load_bundle, shipped_bundle
 from edge_runtime.detectors.lfcc_gmm.classifier import Classifier, GmmSpec
 from edge_runtime.errors import SomasoundError
+from somasound.cli import load_commands
 from somasound.commands import app
 from toolchain.datasets.manifest import Entry, Label, read_manifest, write_manifest
 from toolchain.evaluation.replays import replay_entry
-from toolchain.evaluation.swallow.cuts import segments_of
 from toolchain.evaluation.swallow.outcome import FALSE, FALSE_IN_SPEECH, FOUND, judge, judge_events
+from toolchain.evaluation.swallow.segments import segments_of
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.swallow import swallow
 from toolchain.simulate.throat import cough
@@ -30,6 +29,7 @@ RATE = 8000
 
 def run(*arguments):
     """In this process, so that TensorFlow is imported once."""
+    load_commands()
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 

@@ -33,7 +33,7 @@ class Example(NamedTuple):
         heard = hear(ArrayRecording(scene.audio, scene.rate_hz), BELT_AUDIO)[0]
         doubtful = [label for label in scene.labels if label.tentative and label.kind == SWALLOW]
         labels = [label for label in scene.labels if label not in doubtful]
-        return cls(heard, labels, [label[:2] for label in doubtful])
+        return cls(heard, labels, [label.span for label in doubtful])
 
     @property
     def duration_s(self) -> float:
@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 def firm_labels(entry: Entry) -> tuple[list[Label], list[tuple[float, float]]]:
     """An entry's firm labels, and the stretches that can count neither way."""
-    unsure = [label[:2] for label in entry.events if label.tentative]
+    unsure = [label.span for label in entry.events if label.tentative]
     return [label for label in entry.events if not label.tentative], [*entry.unannotated, *unsure]
 
 
@@ -52,4 +52,4 @@ def class_of(label: Label, swallow_kinds: Collection[str]) -> str:
 
 
 def spans_of(labels: Sequence[Label], swallow_kinds: Collection[str], *classes: str) -> Spans:
-    return merged([label[:2] for label in labels if class_of(label, swallow_kinds) in classes])
+    return merged([label.span for label in labels if class_of(label, swallow_kinds) in classes])

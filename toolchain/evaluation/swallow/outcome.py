@@ -26,7 +26,7 @@ _CARD_NAMES = {
 
 
 class Outcome(NamedTuple):
-    """Scores of detections. Each swallow excuses one; a second on the same swallow is false."""
+    """Scores of detections. A swallow makes one of them true, and a second on it is false."""
 
     swallows: int
     true: np.ndarray
@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
     def best_threshold(self, limits: dict[str, float], lowest: float, highest: float) -> float:
         """The lowest within the limits whose F1 is about the best.
 
-        Real swallows score lower than those that a model learnt from, so doubt goes their way.
+        Real swallows score lower than those that a model learnt from, so a tie goes to the lower.
         """
         allowed = np.linspace(self.lowest_threshold(limits, lowest, highest), highest, 26).tolist()
         enough = max(map(self.f1, allowed)) - _F1_BY_CHANCE
@@ -79,7 +79,7 @@ def judge(
     detected: Spans,
     scores: ArrayLike,
 ) -> Outcome:
-    swallows = as_spans(sorted(label[:2] for label in labels if label.kind in swallow_kinds))
+    swallows = as_spans(sorted(label.span for label in labels if label.kind in swallow_kinds))
     speech, other = (spans_of(labels, swallow_kinds, name) for name in (SPEECH, OTHER))
     scores = np.asarray(scores, float)
     true = np.zeros(len(detected), bool)
@@ -90,13 +90,13 @@ def judge(
     false = ~true & (overlap_s(detected, merged(unscored)) <= 0)
     in_speech, in_other = (false & (overlap_s(detected, zone) > 0) for zone in (speech, other))
     return Outcome(
-        len(swallows),
-        scores[true],
-        scores[false],
-        scores[in_speech],
-        scores[in_other],
-        total_s(speech),
-        total_s(other),
+        swallows=len(swallows),
+        true=scores[true],
+        false=scores[false],
+        false_in_speech=scores[in_speech],
+        false_in_other=scores[in_other],
+        speech_s=total_s(speech),
+        other_s=total_s(other),
     )
 
 

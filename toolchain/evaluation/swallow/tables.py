@@ -13,12 +13,27 @@ from edge_runtime.detectors.lfcc_gmm.classifier import (
     SPEECH,
     Classifier,
 )
-from edge_runtime.spans import Spans, as_spans, merged, overlap_s
+from edge_runtime.spans import Spans, merged, overlap_s
 from toolchain.datasets.kinds import target_kinds
-from toolchain.evaluation.replays import Replayed, Section
-from toolchain.evaluation.swallow.cuts import FULL_SHARE, Cut, detected_cuts, given_cuts, seconds
+from toolchain.datasets.labels import Labels
+from toolchain.datasets.manifest import Entry
+from toolchain.evaluation.replays import HIGHER_IS_BETTER, LOWER_IS_BETTER, Replayed, Section
 from toolchain.evaluation.swallow.examples import SWALLOW, Example, firm_labels
-from toolchain.evaluation.swallow.outcome import FALSE, FOUND, judge_events, overall
+from toolchain.evaluation.swallow.outcome import (
+    FALSE,
+    FALSE_IN_OTHER,
+    FALSE_IN_SPEECH,
+    FOUND,
+    judge_events,
+    overall,
+)
+from toolchain.evaluation.swallow.segments import (
+    FULL_SHARE,
+    LabelledSegment,
+    detected_segments,
+    given_segments,
+    seconds,
+)
 from toolchain.page import Block, Heading, Table
 from toolchain.scoring.classes import confusion, recalls, uar
 from toolchain.scoring.events import share
@@ -40,10 +55,7 @@ def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
         judge_events(*firm_labels(each.entry), kinds, each.events) for each in replays
     )
     figures = outcome.figures()
-    held = [
-        _held(as_spans([e[:2] for e in firm_labels(each.entry)[0] if e.kind in kinds]), each.spans)
-        for each in replays
-    ]
+    held = [_held(_swallows(each.entry, kinds), each.spans) for each in replays]
     shares = _detection_shares(np.concatenate(held))
     figures |= {f"swallows_{name}": value for name, value in shares.items()}
     rows: list[Sequence[object]] = [
@@ -67,11 +79,11 @@ def task_section(bundle: Bundle, replays: Sequence[Replayed]) -> Section:
         Table(
             "False swallows an hour",
             ("In labelled speech", "In other labelled sounds"),
-            [list(outcome.figures().values())[2:]],
+            [[figures[FALSE_IN_SPEECH], figures[FALSE_IN_OTHER]]],
         ),
         *tables,
     ]
-    return Section(figures, blocks, {FOUND: 1, FALSE: -1})
+    return Section(figures, blocks, {FOUND: HIGHER_IS_BETTER, FALSE: LOWER_IS_BETTER})
 
 
 class _Stages:
@@ -88,15 +100,15 @@ class _Stages:
 
     def add(self, example: Example) -> None:
         wavelet = self._classifier.spec.wavelet
-        self._named["given"] += map(self._name, given_cuts(wavelet, example, self._kinds))
-        cuts = list(detected_cuts(wavelet, example, self._kinds))
-        for cut in cuts:
-            pair = self._name(cut)
+        self._named["given"] += map(self._name, given_segments(wavelet, example, self._kinds))
+        detected = list(detected_segments(wavelet, example, self._kinds))
+        for each in detected:
+            pair = self._name(each)
             self._named["all"].append(pair)
-            if cut.truth != FALSE_ALARM:
-                self._named["full" if cut.share >= FULL_SHARE else "partial"].append(pair)
-        references = as_spans([label[:2] for label in example.labels])
-        self._held.append(_held(references, seconds([cut.segment for cut in cuts])))
+            if each.truth != FALSE_ALARM:
+                self._named["full" if each.share >= FULL_SHARE else "partial"].append(pair)
+        references = Labels.of(example.labels).spans
+        self._held.append(_held(references, seconds([each.segment for each in detected])))
 
     def detection_row(self) -> Sequence[object]:
         held, truths = np.concatenate(self._held), [truth for truth, _ in self._named["all"]]
@@ -125,10 +137,16 @@ class _Stages:
             if len(pairs):
                 yield name, classes, confusion(pairs[:, 0], pairs[:, 1], classes)
 
-    def _name(self, cut: Cut) -> tuple[str, str]:
-        names = cut.truth, self._classifier.name(cut.segment)[0]
+    def _name(self, labelled: LabelledSegment) -> tuple[str, str]:
+        """Its true class, and the classifier's."""
+        names = labelled.truth, self._classifier.name(labelled.segment)[0]
         truth, guess = (each if each in self._classes else SWALLOW for each in names)
         return truth, guess
+
+
+def _swallows(entry: Entry, kinds: Collection[str]) -> Spans:
+    labels = Labels.of(entry.events)
+    return labels.spans[labels.are_of(kinds) & ~labels.tentative]
 
 
 def _held(references: Spans, detected: Spans) -> np.ndarray:

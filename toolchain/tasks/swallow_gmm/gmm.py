@@ -23,7 +23,6 @@ from edge_runtime.i2s import Floats
 from edge_runtime.progress import say
 from edge_runtime.signal.decimate import BELT_AUDIO
 from edge_runtime.signal.spectrum import SpectrumSpec
-from toolchain.evaluation.swallow.cuts import detected_cuts, given_cuts, seconds, segments_of
 from toolchain.evaluation.swallow.examples import Example, spans_of
 from toolchain.evaluation.swallow.outcome import (
     FALSE_IN_OTHER,
@@ -31,6 +30,12 @@ from toolchain.evaluation.swallow.outcome import (
     Outcome,
     judge,
     overall,
+)
+from toolchain.evaluation.swallow.segments import (
+    detected_segments,
+    given_segments,
+    seconds,
+    segments_of,
 )
 from toolchain.simulate.interference import Interference
 from toolchain.tasks.swallow_gmm.discrimination import sharpened
@@ -114,10 +119,10 @@ def features_by_class(
     kinds = [each for each in classes if each not in NEVER_LOGGED]
     segments: dict[str, list[Floats]] = defaultdict(list)
     for example in examples:
-        labelled = given_cuts(wavelet, example, kinds) if as_labelled else ()
-        for cut in chain(labelled, detected_cuts(wavelet, example, kinds)):
-            truth = cut.truth if cut.truth in classes else OTHER
-            segments[truth].append(segment_features(spectrum, cut.segment, outline=outline))
+        labelled = given_segments(wavelet, example, kinds) if as_labelled else ()
+        for each in chain(labelled, detected_segments(wavelet, example, kinds)):
+            truth = each.truth if each.truth in classes else OTHER
+            segments[truth].append(segment_features(spectrum, each.segment, outline=outline))
     return segments
 
 

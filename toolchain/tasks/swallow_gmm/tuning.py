@@ -9,8 +9,8 @@ import pywt
 from edge_runtime.detectors.lfcc_gmm.classifier import FALSE_ALARM
 from edge_runtime.detectors.lfcc_gmm.wavelet import WaveletSpec
 from edge_runtime.spans import overlap_s
-from toolchain.evaluation.swallow.cuts import detected_cuts, seconds
 from toolchain.evaluation.swallow.examples import Example, spans_of
+from toolchain.evaluation.swallow.segments import detected_segments, seconds
 
 _FALSE_ALARM_COST = 0.1  # A classifier can mend a false alarm, but not a miss.
 _SHORTEST_LIMIT_S, _LONGEST_LIMIT_S = 1.8, 3.0
@@ -47,9 +47,11 @@ def tune_wavelet(examples: Sequence[Example], kinds: Collection[str]) -> Wavelet
 
 
 def _fit(spec: WaveletSpec, example: Example, kinds: Collection[str]) -> float:
-    cuts = [cut for cut in detected_cuts(spec, example, kinds) if not cut.segment.too_long]
-    found = seconds([cut.segment for cut in cuts])
-    fit = -_FALSE_ALARM_COST * sum(cut.truth == FALSE_ALARM for cut in cuts)
+    detected = [
+        each for each in detected_segments(spec, example, kinds) if not each.segment.too_long
+    ]
+    found = seconds([each.segment for each in detected])
+    fit = -_FALSE_ALARM_COST * sum(each.truth == FALSE_ALARM for each in detected)
     for swallow in spans_of(example.labels, kinds, *kinds):
         shared_s = overlap_s(found, swallow[None])
         either_s = np.diff(found)[:, 0] + np.diff(swallow) - shared_s

@@ -10,19 +10,22 @@ from edge_runtime.detectors.lfcc_gmm.passage import Segment
 from edge_runtime.detectors.lfcc_gmm.segmenter import Segmenter
 from edge_runtime.detectors.lfcc_gmm.wavelet import RATE_HZ, WaveletSpec
 from edge_runtime.spans import Spans, as_spans, merged, overlap_s
+from toolchain.datasets.labels import Labels
 from toolchain.evaluation.swallow.examples import Example, class_of
 
 FULL_SHARE = 0.8  # The paper calls a detection full when it holds this much of a reference.
 _PIECE_S = 5
 
 
-class Cut(NamedTuple):
+class LabelledSegment(NamedTuple):
     segment: Segment
     truth: str  # FALSE_ALARM where nothing is labelled
     share: float  # how much of its label it holds
 
 
-def given_cuts(spec: WaveletSpec, example: Example, kinds: Collection[str]) -> Iterator[Cut]:
+def given_segments(
+    spec: WaveletSpec, example: Example, kinds: Collection[str]
+) -> Iterator[LabelledSegment]:
     """Each label as a segment; a long one comes in pieces, as it would on the belt."""
     for label in example.labels:
         length_s = label.offset_s - label.onset_s
@@ -30,21 +33,23 @@ def given_cuts(spec: WaveletSpec, example: Example, kinds: Collection[str]) -> I
         starts, ends = (np.round(part * RATE_HZ).astype(int) for part in (edges[:-1], edges[1:]))
         for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
             segment = Segment.given(spec, example.heard, start, end, length_s > spec.max_swallow_s)
-            yield Cut(segment, class_of(label, kinds), 1.0)
+            yield LabelledSegment(segment, class_of(label, kinds), 1.0)
 
 
-def detected_cuts(spec: WaveletSpec, example: Example, kinds: Collection[str]) -> Iterator[Cut]:
+def detected_segments(
+    spec: WaveletSpec, example: Example, kinds: Collection[str]
+) -> Iterator[LabelledSegment]:
     segments = segments_of(spec, example)
-    labelled = as_spans([label[:2] for label in example.labels])
+    labelled = Labels.of(example.labels).spans
     unscored = merged(example.unscored)
     for segment, span in zip(segments, seconds(segments), strict=True):
         shared_s = overlap_s(labelled, span[None])
         if shared_s.any():
             label = example.labels[int(shared_s.argmax())]
             share = shared_s.max() / (label.offset_s - label.onset_s)
-            yield Cut(segment, class_of(label, kinds), share)
+            yield LabelledSegment(segment, class_of(label, kinds), share)
         elif not overlap_s(span[None], unscored).any():
-            yield Cut(segment, FALSE_ALARM, 0.0)
+            yield LabelledSegment(segment, FALSE_ALARM, 0.0)
 
 
 def segments_of(spec: WaveletSpec, example: Example) -> list[Segment]:
