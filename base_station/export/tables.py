@@ -4,13 +4,14 @@ Polars writes the large ones. It takes longer to load than a short replay takes 
 install lacks it, so small tables go through the standard library, to the same text.
 """
 
-import io
+import errno
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 
@@ -87,11 +88,10 @@ def once_for_each_model(models: Coded, text_of: Callable[[str], str], done: set[
 def write_delimited(table: Table, separator: str, stream: TextIO) -> None:
     """The cells are quoted already, because neither library quotes all that spreadsheets split."""
     if _is_for_polars(table):
-        content = io.BytesIO()
-        table.frame().write_csv(
-            content, separator=separator, include_header=False, quote_style="never"
-        )
-        _write_bytes(content, stream)
+        with _as_binary(stream) as out:
+            table.frame().write_csv(
+                out, separator=separator, include_header=False, quote_style="never"
+            )
     else:
         write_rows(table.tuples(), separator, stream)
 
@@ -103,9 +103,8 @@ def write_rows(rows: Iterable[Iterable[Any]], separator: str, stream: TextIO) ->
 
 def write_json_lines(table: Table, stream: TextIO) -> None:
     if _is_for_polars(table):
-        content = io.BytesIO()
-        table.frame().write_ndjson(content)
-        _write_bytes(content, stream)
+        with _as_binary(stream) as out:
+            table.frame().write_ndjson(out)
     else:
         for row in table.tuples():
             stream.write(encode_json(dict(zip(table.columns, row, strict=True))) + "\n")
@@ -120,9 +119,16 @@ def _has_polars() -> bool:
     return find_spec("polars") is not None
 
 
-def _write_bytes(content: io.BytesIO, stream: TextIO) -> None:
+@contextmanager
+def _as_binary(stream: TextIO) -> Iterator[BinaryIO]:
     stream.flush()
-    stream.buffer.write(content.getbuffer())
+    try:
+        yield stream.buffer
+    except OSError as error:
+        # Polars sets no errno, and the command needs it to end quietly under `| head`.
+        if f"os error {errno.EPIPE})" in str(error):
+            raise BrokenPipeError(errno.EPIPE, "Broken pipe") from error
+        raise
 
 
 def _for_polars(column: Any) -> "polars.Series | polars.Expr":

@@ -16,7 +16,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import SQLITE_ERRORS, copy_database, holds, is_damage
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
-from edge_runtime.log.records import DETAIL, ROW_COLUMNS, Row
+from edge_runtime.log.records import ROW_COLUMNS, Row
 from edge_runtime.log.salvage import salvage
 from edge_runtime.log.schema import SCHEMA as LOG_SCHEMA
 from edge_runtime.progress import say
@@ -100,7 +100,7 @@ def _checked_notes(path: Path) -> tuple[str, list[Row]]:
     with EventLog(path, create=False) as log:
         if not log.is_intact():
             raise LOG_SCHEMA.damaged(path)
-        return log.log_id, [row for row in log.all_rows() if row[DETAIL] is not None]
+        return log.log_id, log.checked_details()
 
 
 def _show_records_of(log: Path, store: sqlite3.Connection) -> None:

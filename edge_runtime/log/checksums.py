@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgpack
@@ -39,6 +39,12 @@ def checksums(rows: Iterable[Row]) -> list[int]:
 
 def checksum(row: Row) -> int:
     return zlib.crc32(msgpack.packb(row)) - 2**31
+
+
+def checksum_function() -> Callable[..., int]:
+    """`checksum` for SQL, which gives each column as an argument."""
+    pack = msgpack.Packer().pack
+    return lambda *row: zlib.crc32(pack(row)) - 2**31
 
 
 def with_checksums(rows: list[Row]) -> list[Row]:

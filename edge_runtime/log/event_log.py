@@ -1,18 +1,27 @@
 """The belt's append-only log, which is also its outbox."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.checksums import all_match, checksum, checksums, is_plausible, with_checksums
+from edge_runtime.log.checksums import (
+    all_match,
+    checksum,
+    checksum_function,
+    checksums,
+    is_plausible,
+    with_checksums,
+)
 from edge_runtime.log.database import is_damage, open_database, snapshot, transaction
 from edge_runtime.log.records import (
     CHECKSUM,
     DETAIL,
     ERASED,
+    NUMBERED_COLUMNS,
     ROW_COLUMNS,
     RUN,
     SEQ,
@@ -152,6 +161,19 @@ class EventLog:
             yield from (row for row in rows if row[TYPE] != ERASED)
             after_seq = rows[-1][SEQ]
 
+    def checked_details(self) -> list[Row]:
+        """The runs, anchors and losses, once every record has proved sound.
+
+        It checks what `all_rows` checks, in half the time: sound records stay inside SQLite.
+        """
+        with snapshot(self._db):
+            details = [row for row in self._details_and_suspects() if row[DETAIL] is not None]
+            pruned_seq = self.pruned_seq
+            held = self._scalar("SELECT count(*) FROM records WHERE seq > ?", pruned_seq)
+            gone = sum(max(0, row[SEQ] - max(first_seq_of(row), pruned_seq + 1)) for row in details)
+            self._require(held + gone == self.last_seq - pruned_seq)
+        return [row for row in details if row[TYPE] != ERASED]
+
     def entries(self, after_seq: int = 0) -> Iterator[Entry]:
         return (Entry(row[SEQ], row[RUN], from_row(row[TYPE:])) for row in self.all_rows(after_seq))
 
@@ -262,7 +284,7 @@ class EventLog:
         """Above the pruned ones, each number must be there or be accounted for."""
         query = f"SELECT {COLUMNS} FROM records WHERE seq > ? ORDER BY seq LIMIT {_ROWS_A_READ}"
         with snapshot(self._db):
-            rows = self._checked(self._db.execute(query, (after_seq,)))
+            rows = self._checked(self._db.execute(query, (after_seq,)).fetchall())
             pruned_seq, last_seq = self.pruned_seq, self.last_seq
         for row in rows:
             if row[SEQ] != after_seq + 1:
@@ -272,16 +294,35 @@ class EventLog:
         self._require(len(rows) == _ROWS_A_READ or max(after_seq, pruned_seq) >= last_seq)
         return rows
 
+    def _details_and_suspects(self) -> Iterator[Row]:
+        """Check and yield the rows that have a detail, or no matching checksum."""
+        self._db.create_function("checksum_of", -1, checksum_function())
+        query = (
+            f"SELECT {COLUMNS} FROM records WHERE detail NOT NULL OR checksum IS NULL"
+            f" OR checksum != checksum_of({', '.join(NUMBERED_COLUMNS)}) ORDER BY seq"
+        )
+        try:
+            cursor = self._db.execute(query)
+            while stored := cursor.fetchmany(_ROWS_A_READ):
+                yield from self._checked(stored)
+        except sqlite3.OperationalError as error:
+            if "user-defined function" not in str(error):
+                raise
+            # SQLite hides the cause. If plain reading finds no damaged text, it was Ctrl-C.
+            deque(self.all_rows(), maxlen=0)
+            raise KeyboardInterrupt from error
+
     def _copies(self, record_type: str, newest: int = -1) -> list[Row]:
         """Runs or anchors, oldest first, from the index that holds a second copy of them."""
         query = (
             f"SELECT {COLUMNS} FROM records INDEXED BY copies WHERE detail NOT NULL AND type = ?"
             " ORDER BY seq DESC LIMIT ?"
         )
-        return self._checked(self._db.execute(query, (record_type, newest)), runs={})[::-1]
+        stored = self._db.execute(query, (record_type, newest)).fetchall()
+        return self._checked(stored[::-1], runs={})
 
-    def _checked(self, cursor: sqlite3.Cursor, runs: Mapping[int, Run] | None = None) -> list[Row]:
-        stored = cursor.fetchall()
+    def _checked(self, stored: list[Row], runs: Mapping[int, Run] | None = None) -> list[Row]:
+        """Rows without their checksums."""
         rows = [row[:CHECKSUM] for row in stored]
         stated = [row[CHECKSUM] for row in stored]
         if (found := checksums(rows)) != stated:

@@ -18,7 +18,9 @@ from benchmarks.damage import Trials, write_log
 from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.checksums import is_plausible
+from edge_runtime.log.database import is_damage
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.log_file import DISK_ERRORS
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import LOST, USABLE, Event
 from edge_runtime.log.salvage import FoundRow, _recognise
@@ -110,6 +112,40 @@ def test_lost_time_shows_in_the_fleet_and_as_not_listening(rig):
     )
     assert unheard.fetchone() == (0,)
     assert rig.sync().damaged_records == 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE records SET peak_hz = 1 WHERE seq = 30",
+        "UPDATE records SET kind = CAST(x'ff' AS TEXT) WHERE seq = 30",
+        "UPDATE records SET checksum = NULL, channel = 99 WHERE seq = 30",
+        "DELETE FROM records WHERE seq = 30",
+    ],
+)
+def test_the_quick_check_of_a_log_passes_a_deletion_and_finds_damage(rig, change):
+    for wearer in "bo", "ann", "bo":
+        rig.record(20, wearer)
+    with EventLog(rig.belt.log) as log:
+        log.delete_wearer("bo", "boot")
+        log.mark_uploaded(5)
+        log.prune(5)
+        assert log.checked_details() == log.rows(0, 1)
+        with closing(sqlite3.connect(rig.belt.log)) as db, db:
+            assert db.execute(change).rowcount == 1
+        with pytest.raises(DISK_ERRORS) as raised:
+            log.checked_details()
+    assert is_damage(raised.value)
+
+
+def test_ctrl_c_during_that_check_is_not_taken_for_damage(rig, monkeypatch):
+    def interrupt(*row):
+        raise KeyboardInterrupt
+
+    rig.record(9)
+    monkeypatch.setattr("edge_runtime.log.event_log.checksum_function", lambda: interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write_report(rig.belt.log, None)
 
 
 def test_damage_to_records_that_the_store_has_is_no_loss(rig):

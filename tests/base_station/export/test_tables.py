@@ -1,5 +1,7 @@
 """Events as columns, and the two writers of tables."""
 
+import errno
+import os
 import sys
 import tracemalloc
 from datetime import datetime
@@ -73,6 +75,15 @@ def test_large_and_small_tables_are_written_alike(varied_station, monkeypatch, n
     monkeypatch.setattr(tables, "LARGE_ROWS", 1)
     export_stored(station, station / "large.x", name, IN_BERLIN)
     assert (station / "large.x").read_bytes() == (station / "small.x").read_bytes()
+
+
+def test_a_reader_that_stops_early_gives_the_usual_broken_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    rows = tables.LARGE_ROWS
+    with os.fdopen(writer, "w") as stream, pytest.raises(BrokenPipeError) as raised:
+        tables.write_json_lines(tables.Table(rows, {"n": np.arange(rows)}), stream)
+    assert raised.value.errno == errno.EPIPE
 
 
 def test_a_small_export_needs_no_polars(tmp_path, monkeypatch, varied_station):
