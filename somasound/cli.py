@@ -3,13 +3,19 @@
 import importlib
 import io
 import os
-import pkgutil
 import sys
+from collections.abc import Sequence
 from importlib.util import find_spec
 
+from edge_runtime.errors import SomasoundError, install_hint
 from somasound import commands
 
-_LISTED_FIRST = ("demo", "replay", "evaluate")  # The help lists commands as they were imported.
+# The help lists the commands in this order: the tester's, the station's, the model engineer's.
+_COMMAND_MODULES = (
+    *("replay", "review", "evaluate"),
+    *("belt_setup", "belt_checks", "sync", "results", "fleet", "clinic"),
+    *("datasets", "convert", "train", "study", "bench"),
+)
 # The extra that brings each optional library, for when a command finds it missing.
 _EXTRAS = {
     "bluetooth": ("bleak", "dbus_fast"),
@@ -25,14 +31,13 @@ _EXTRAS = {
 
 
 def load_commands() -> None:
-    for name in (*_LISTED_FIRST, *(each.name for each in pkgutil.iter_modules(commands.__path__))):
+    for name in _COMMAND_MODULES:
         importlib.import_module(f"{commands.__name__}.{name}")
 
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if not find_spec("tensorflow") and (backend := next(filter(find_spec, ("jax", "torch")), None)):
-        os.environ.setdefault("KERAS_BACKEND", backend)
+    _choose_keras_backend()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results are UTF-8 in any locale, as files are.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     load_commands()
@@ -44,11 +49,18 @@ def main() -> None:
         sys.exit(f"error: {message}")
 
 
+def _choose_keras_backend() -> None:
+    """Keras would ask for TensorFlow even on a machine that has only JAX or PyTorch."""
+    if find_spec("tensorflow"):
+        return
+    for backend in "jax", "torch":
+        if find_spec(backend):
+            os.environ.setdefault("KERAS_BACKEND", backend)
+
+
 def _user_message(error: Exception) -> str | None:
     """One line for a failure that the user can mend; None for a fault of ours."""
     import sqlite3
-
-    from edge_runtime.errors import SomasoundError, install_hint
 
     if isinstance(error, SomasoundError):
         return str(error)
@@ -59,10 +71,20 @@ def _user_message(error: Exception) -> str | None:
     if isinstance(error, sqlite3.DatabaseError):
         return f"the database failed: {error}"
     if isinstance(error, ModuleNotFoundError):
-        library = (error.name or "").partition(".")[0]
-        if library == "ai_edge_litert":
-            return "running a model needs LiteRT, which this computer lacks; use another computer"
-        for extra, libraries in _EXTRAS.items():
-            if library in libraries:
-                return f"this needs {error.name}; {install_hint(extra)}"
+        return missing_library_message(error.name or "", arguments=sys.argv[1:])
     return None
+
+
+def missing_library_message(module: str, arguments: Sequence[str]) -> str | None:
+    """What to install, or None if no extra brings `module`."""
+    library = module.partition(".")[0]
+    if library == "ai_edge_litert":
+        return "running a model needs LiteRT, which this computer lacks; use another computer"
+    if library == "onnx2tf" and sys.version_info[:2] != (3, 12):
+        return "importing ONNX needs Python 3.12; install somasound[onnx] under that version"
+    extras = [extra for extra, libraries in _EXTRAS.items() if library in libraries]
+    if not extras:
+        return None
+    # Of two extras that bring it, the one named after the command brings the rest too.
+    extra = next((each for each in extras if each in arguments[:1]), extras[0])
+    return f"this needs {library}; {install_hint(extra)}"

@@ -22,8 +22,9 @@ from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
 from somasound.demo_week import log_boot, log_week
-from somasound.replaying.spectrogram import draw_spectrogram
-from somasound.replaying.summary import Hearts, Totals, summary_lines
+from somasound.replaying.hearts import Hearts
+from somasound.replaying.plots import draw_spectrogram
+from somasound.replaying.summary import Totals, summary_lines
 from toolchain.page import Table, as_text
 from toolchain.scoring.events import score_spans
 from toolchain.simulate.interference import Interference
@@ -32,7 +33,8 @@ from toolchain.simulate.shirt import Shirt, shirt_scene
 
 _SHIRT = "full-shirt"
 _DURATION_S = 120
-_FAULTS = (Fault("overrun", None, 70, 71), Fault("dead", 8, 100))
+_RATE_HZ = 8000
+_FAULTS = (Fault.parse("overrun@70-71"), Fault.parse("dead:8@100"))
 
 
 def run_demo(out: Path) -> None:
@@ -45,7 +47,7 @@ def run_demo(out: Path) -> None:
 
     say(f"1/4 Simulating {_DURATION_S} s of a shirt with 8 microphones")
     sites = load_config(_SHIRT).sites
-    shirt = shirt_scene(np.random.default_rng(1), sites, _DURATION_S, 8000, Interference())
+    shirt = shirt_scene(np.random.default_rng(1), sites, _DURATION_S, _RATE_HZ, Interference())
     soundfile.write(audio, shirt.audio, shirt.rate_hz, "PCM_24")
 
     say("2/4 Listening through emulated I2S, with an overrun and a microphone that fails")
@@ -87,7 +89,8 @@ def _against_truth(shirt: Shirt, run: Run, records: Batch) -> Table:
     for channel, (site, tasks) in enumerate(zip(run.sites, run.tasks, strict=True), 1):
         events = [each for each in records if isinstance(each, Event) and each.channel == channel]
         spans = np.array([(each.start_sample, each.end_sample) for each in events]) / i2s.RATE_HZ
-        made = [label[:2] for label in shirt.origins[channel - 1] if not label.tentative]
+        labels = [label for label in shirt.origins[channel - 1] if not label.tentative]
+        made = [(label.onset_s, label.offset_s) for label in labels]
         tally = score_spans(merged(made, MERGE_GAP_S), spans, _DURATION_S)
         found = f"{tally.found} of {tally.labelled}" if made else ""
         rows.append([channel, in_words(site), ", ".join(tasks), len(events), found])

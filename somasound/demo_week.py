@@ -14,7 +14,7 @@ from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import USABLE, Anchor, Coverage, Event, Mark, Record, Run, mask_of
 from edge_runtime.tasks import HEART
 
-DAYS = 7
+_DAYS = 7
 _HOUR_S, _MINUTE_S = 3600, 60
 _SWITCHED_ON = time(7)
 # These count from then.
@@ -28,7 +28,7 @@ _BOOT_S = 30
 def log_week(log: EventLog, run: Run, heard: Sequence[Event], until: datetime) -> None:
     """One boot for each of the days before `until`. The shirt is worn every other night."""
     rng = np.random.default_rng(0)
-    for days_ago in range(DAYS, 0, -1):
+    for days_ago in range(_DAYS, 0, -1):
         start = datetime.combine(until.date() - timedelta(days_ago), _SWITCHED_ON).astimezone()
         # The day on which clocks go forward is an hour short.
         next_start = datetime.combine(start.date() + timedelta(1), _SWITCHED_ON).astimezone()

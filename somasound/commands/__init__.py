@@ -1,10 +1,11 @@
-"""One module for each group of commands. Wiring only; heavy imports stay inside functions."""
+"""One module for each job's commands. Wiring only.
+
+Every command loads all these modules, so whatever is slow to import is imported inside a function.
+"""
 
 from typing import Annotated
 
 import typer
-
-from edge_runtime.people import PersonFrom
 
 
 def _group(summary: str) -> typer.Typer:
@@ -31,19 +32,20 @@ app.add_typer(dataset, name="dataset")
 app.add_typer(train, name="train")
 
 NEEDS_ATTENTION = 3  # an exit status; 1 is an error, and 2 a wrong option
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-MinProminence = Annotated[
-    float | None,
-    typer.Option(
-        metavar="DB",
-        help="Leave out sounds whose peak is less than this far over their channel's floor.",
-    ),
-]
-PersonFromOption = Annotated[
-    PersonFrom | None,
-    typer.Option(
-        case_sensitive=False,
-        help="Take the person from each top folder, the start of each name (p01_a.wav),"
-        " or the whole name.",
-    ),
-]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"somasound {version('somasound')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Exists for --version alone, which its callback answers."""

@@ -1,9 +1,17 @@
+"""`bench`."""
+
+import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from somasound.commands import JsonFlag, app
+from somasound.commands import app
+from somasound.commands.options import (
+    JsonFlag,
+    SeedOption,
+)
 
 
 @app.command()
@@ -20,12 +28,10 @@ def bench(
         list[float] | None,
         Option(min=0.5, help="Measure memory over this much sound. Repeatable. [default: 10]"),
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Chooses the simulated sound.")] = 0,
+    seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time each path from I2S words to the log, beside the stock baseline."""
-    import json
-    import sys
+    """Time the belt's paths from I2S words to the log."""
 
     from base_station.fleet.link_benchmark import measure_link
     from toolchain.bench.measure import load_baseline, measure_memory, measure_speed

@@ -6,25 +6,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
-from somasound.commands import NEEDS_ATTENTION, JsonFlag, clinic
-from somasound.commands.station_options import BeltName, Station, Yes, confirmer, station_folder
+from edge_runtime.errors import SomasoundError
+from edge_runtime.progress import say
+from somasound.commands import NEEDS_ATTENTION, clinic
+from somasound.commands.options import (
+    JsonFlag,
+)
+from somasound.commands.station_options import (
+    BeltName,
+    Station,
+    Yes,
+    confirmer,
+    station_folder,
+)
 
 if TYPE_CHECKING:
     from base_station.clinic.storage import StorageSettings
 
 _STORAGE_HELP = "A folder, or a .toml file with the settings of an SFTP server or an S3 bucket."
-HomeName = Annotated[str, typer.Argument(metavar="HOME", help="What the clinic calls the home.")]
+HomeName = Annotated[str, Argument(metavar="HOME", help="What the clinic calls the home.")]
 OtherStorage = Annotated[
     str | None,
-    typer.Option(metavar="PATH", help=f"Another way to the same storage. {_STORAGE_HELP}"),
+    Option(metavar="PATH", help=f"Another way to the same storage. {_STORAGE_HELP}"),
 ]
 
 
 @clinic.command()
-def init(
-    storage: Annotated[str, typer.Argument(help=_STORAGE_HELP)], station: Station = None
-) -> None:
+def init(storage: Annotated[str, Argument(help=_STORAGE_HELP)], station: Station = None) -> None:
     """Make this computer a clinic."""
     from base_station import CLINIC_KEY
     from base_station.clinic.registry import create
@@ -42,7 +52,7 @@ def init(
 def enrol(
     home: HomeName,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The home's key. [default: HOME.key]")
+        Path | None, Option(metavar="FILE", help="The home's key. [default: HOME.key]")
     ] = None,
     storage: OtherStorage = None,
     station: Station = None,
@@ -60,7 +70,7 @@ def enrol(
 
 @clinic.command()
 def join(
-    file: Annotated[Path, typer.Argument(help="From `clinic enrol`.")],
+    file: Annotated[Path, Argument(help="From `clinic enrol`.")],
     storage: OtherStorage = None,
     station: Station = None,
 ) -> None:
@@ -75,13 +85,13 @@ def join(
 def collect(
     station: Station = None,
     again: Annotated[
-        bool, typer.Option("--again", help="Read and check every parcel, not only the new ones.")
+        bool, Option("--again", help="Read and check every parcel, not only the new ones.")
     ] = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Keep collecting, and notify of new alerts.")
+        bool, Option("--watch", help="Keep collecting, and notify of new alerts.")
     ] = False,
     every: Annotated[
-        float, typer.Option(min=1, help="With --watch, seconds between two collections.")
+        float, Option(min=1, help="With --watch, seconds between two collections.")
     ] = 3600,
     as_json: JsonFlag = False,
 ) -> None:
@@ -93,8 +103,6 @@ def collect(
     from base_station.clinic.registry import require_clinic
     from base_station.oversight.notifying import notify
     from base_station.oversight.overview import survey
-    from edge_runtime.errors import SomasoundError
-    from edge_runtime.progress import say
 
     def collect_once() -> bool:
         nonlocal again
@@ -131,7 +139,7 @@ def status(station: Station = None, as_json: JsonFlag = False) -> None:
 @clinic.command()
 def assign(
     home: HomeName,
-    wearer: Annotated[str | None, typer.Argument(help="A pseudonym. [default: random]")] = None,
+    wearer: Annotated[str | None, Argument(help="A pseudonym. [default: random]")] = None,
     belt: BeltName = None,
     station: Station = None,
 ) -> None:
@@ -147,19 +155,18 @@ def assign(
 @clinic.command()
 def update(
     files: Annotated[
-        list[str], typer.Argument(help="Bundles or shipped models, and a config or a preset.")
+        list[str], Argument(help="Bundles or shipped models, and a config or a preset.")
     ],
     homes: Annotated[
-        list[str] | None, typer.Option("--home", metavar="HOME", help="May be repeated.")
+        list[str] | None, Option("--home", metavar="HOME", help="May be repeated.")
     ] = None,
-    all_homes: Annotated[bool, typer.Option("--all", help="Every home.")] = False,
+    all_homes: Annotated[bool, Option("--all", help="Every home.")] = False,
     belt: BeltName = None,
     station: Station = None,
 ) -> None:
     """Send homes' belts new models or a new config."""
     from base_station.clinic.clinic_orders import order_update
     from base_station.clinic.registry import open_clinic
-    from edge_runtime.errors import SomasoundError
 
     if bool(homes) == all_homes:
         raise SomasoundError("say where it goes, with either --home HOME or --all")
@@ -184,11 +191,11 @@ def revoke(home: HomeName, station: Station = None, yes: Yes = False) -> None:
 
 @clinic.command()
 def restore(
-    key: Annotated[Path, typer.Argument(help="Your copy of clinic.key.")],
+    key: Annotated[Path, Argument(help="Your copy of clinic.key.")],
     storage: OtherStorage = None,
     station: Station = None,
 ) -> None:
-    """Make this computer the clinic again, from its key and the storage."""
+    """Bring a lost clinic back from its key and the storage."""
     from datetime import datetime
 
     from base_station.clinic import registry
@@ -202,15 +209,12 @@ def restore(
 
 @clinic.command()
 def notify(
-    urls: Annotated[
-        list[str] | None, typer.Argument(metavar="URL", help="Apprise addresses.")
-    ] = None,
-    off: Annotated[bool, typer.Option("--off", help="Send no more.")] = False,
+    urls: Annotated[list[str] | None, Argument(metavar="URL", help="Apprise addresses.")] = None,
+    off: Annotated[bool, Option("--off", help="Send no more.")] = False,
     station: Station = None,
 ) -> None:
     """Say where `fleet` sends word of new alerts, and send a test."""
     from base_station.oversight.notifying import set_up
-    from edge_runtime.errors import SomasoundError
 
     if bool(urls) == off:
         raise SomasoundError("give either an Apprise address, or --off")

@@ -1,52 +1,40 @@
-"""`convert`, `inspect` and `distill`."""
+"""`convert` and `inspect`."""
 
 import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from somasound.commands import JsonFlag, app
-
-LabelsOption = Annotated[
-    list[str] | None,
-    typer.Option("--label", metavar="NAME", help="A label that counts as an event. Repeatable."),
-]
-SpecOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The model's front end and kind: TOML, or a bundle's."),
-]
-StepsOption = Annotated[
-    int | None, typer.Option(min=1, help="Training steps. By default, to suit the data.")
-]
-FineTuneOption = Annotated[
-    str | None,
-    typer.Option(metavar="BUNDLE", help="Start from this bundle, or shipped model such as bowel."),
-]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds all that is random.")]
+from edge_runtime.errors import SomasoundError
+from edge_runtime.progress import say
+from somasound.commands import app
+from somasound.commands.options import (
+    JsonFlag,
+    LabelsOption,
+    SpecOption,
+)
 
 
 @app.command()
 def convert(
-    model: Annotated[Path, typer.Argument(help="A .keras, .h5, .onnx or .tflite model.")],
-    out: Annotated[Path, typer.Option(help="The bundle to write, or a .onnx file to export to.")],
+    model: Annotated[Path, Argument(help="A .keras, .h5, .onnx or .tflite model.")],
+    out: Annotated[Path, Option(help="The bundle to write, or a .onnx file to export to.")],
     spec: SpecOption = None,
     calibration: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Audio like the real use, rich in events.")
+        Path | None, Option(metavar="DIR", help="Audio like the real use, rich in events.")
     ] = None,
     validation: Annotated[
-        Path | None, typer.Option(metavar="MANIFEST", help="Labelled audio to score against.")
+        Path | None, Option(metavar="MANIFEST", help="Labelled audio to score against.")
     ] = None,
     labels: LabelsOption = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write an HTML page with every layer.")
+        Path | None, Option(metavar="FILE", help="Write an HTML page with every layer.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Convert a Keras, ONNX or TFLite model to a verified int8 bundle."""
-    from edge_runtime.errors import SomasoundError
+    """Convert a Keras, ONNX or TFLite model to an int8 bundle."""
     from edge_runtime.files import BUNDLE, HTML, check_output
-    from edge_runtime.progress import say
 
     if out.resolve() in {path.resolve() for path in (model, report) if path} or out.is_dir():
         raise SomasoundError(f"--out {out} is a folder, the model or the report; give a new name")
@@ -54,7 +42,8 @@ def convert(
         from toolchain.convert.from_keras import export_onnx, load_keras
 
         export_onnx(load_keras(model), out)
-        return say(f"wrote {out}")
+        say(f"wrote {out}")
+        return
     if spec is None or calibration is None:
         raise SomasoundError("a bundle needs --spec FILE and --calibration DIR")
     check_output(out, BUNDLE)
@@ -82,12 +71,12 @@ def convert(
     if refusal:
         raise refusal
     bundle.save(out)
-    return say(f"wrote {out}")
+    say(f"wrote {out}")
 
 
 @app.command()
 def inspect(
-    bundle: Annotated[str, typer.Argument(help="A bundle, or a shipped model such as bowel.")],
+    bundle: Annotated[str, Argument(help="A bundle, or a shipped model such as bowel.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Check a bundle and print its card."""
@@ -96,25 +85,3 @@ def inspect(
 
     found = find_bundle(bundle)
     print(json.dumps(card_fields(found), indent=1) if as_json else card_text(found))
-
-
-@app.command()
-def distill(
-    teacher: Annotated[str, typer.Argument(help="A spotting bundle, or a model file with --spec.")],
-    audio: Annotated[list[Path], typer.Argument(help="Unlabelled recordings, or folders of them.")],
-    out: Annotated[Path, typer.Option(help="The bundle to write.")],
-    spec: SpecOption = None,
-    steps: StepsOption = None,
-    fine_tune: FineTuneOption = None,
-    seed: SeedOption = 0,
-    as_json: JsonFlag = False,
-) -> None:
-    """Teach a belt-sized model what a larger one hears."""
-    from edge_runtime.files import BUNDLE, check_output
-    from toolchain.card_text import print_outcome
-    from toolchain.spotter.distill import distill
-    from toolchain.spotter.options import Options
-
-    check_output(out, BUNDLE)
-    options = Options(steps=steps, fine_tune=fine_tune, seed=seed)
-    print_outcome(distill(teacher, audio, out, options, spec), out, as_json)

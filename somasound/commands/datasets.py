@@ -1,54 +1,121 @@
-"""`dataset import` and `dataset calibrate`."""
+"""`dataset simulate`, `dataset import` and `dataset calibrate`."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+from typer import Argument, Option
 
-from somasound.commands import JsonFlag, PersonFromOption, dataset
+from edge_runtime.errors import SomasoundError
+from edge_runtime.progress import say
+from somasound.commands import dataset
+from somasound.commands.options import (
+    JsonFlag,
+    PersonFromOption,
+    SeedOption,
+    channel_numbers,
+    say_warnings,
+)
 
 if TYPE_CHECKING:
     from toolchain.datasets.manifest import Entry, Split
 
-SeedOption = Annotated[int, typer.Option(min=0, help="Another seed gives another draw.")]
+
+@dataset.command()
+def simulate(
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for audio and manifest.")],
+    scenes: Annotated[int, Option(min=1, max=100_000, help="Each counts as one person.")] = 21,
+    seconds: Annotated[float, Option(min=1, max=600, help="The length of a scene.")] = 30,
+    task: Annotated[
+        Literal["bowel", "swallow", "meal"], Option(help="What a single channel hears.")
+    ] = "bowel",
+    config: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Simulate this shirt, such as full-shirt, not one channel."),
+    ] = None,
+    per_minute: Annotated[
+        float, Option(min=0, max=600, help="Bowel sounds a minute; 2.6 fills 0.9% of the time.")
+    ] = 30,
+    interference: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Real speech and noise to mix in. Repeatable."),
+    ] = None,
+    split: Annotated[
+        Literal["train", "validation", "test"] | None,
+        Option(help="Put every scene in this split, not 5:1:1 in the three."),
+    ] = None,
+    rate: Annotated[
+        int, Option(metavar="HZ", min=8000, max=48_000, help="The sample rate.")
+    ] = 16_000,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make labelled scenes, from one channel to a whole shirt."""
+
+    from edge_runtime.config import load_config
+    from edge_runtime.spans import total_s
+    from toolchain.simulate.dataset import simulate_dataset
+
+    entries = simulate_dataset(
+        out,
+        scenes=scenes,
+        duration_s=seconds,
+        rate_hz=rate,
+        task=task,
+        per_minute=per_minute,
+        sites=load_config(config).sites if config else None,
+        interference=interference or [],
+        split=split,
+        seed=seed,
+    )
+    heard_s = sum(entry.duration_s for entry in entries)
+    events = sum(not label.tentative for entry in entries for label in entry.events)
+    ratio = sum(total_s(entry.spans()) for entry in entries) / heard_s
+    figures = {"scenes": scenes, "hours": heard_s / 3600, "events": events, "event_ratio": ratio}
+    print(
+        json.dumps(figures)
+        if as_json
+        else f"{out}: {scenes} simulated scene(s), {heard_s / 60:.1f} channel-minutes,"
+        f" {events} events in {ratio:.1%} of the time"
+    )
 
 
 @dataset.command("import")
 def import_dataset(
     context: typer.Context,
-    source: Annotated[Path, typer.Argument(help="A folder of recordings, or one recording.")],
+    source: Annotated[Path, Argument(help="A folder of recordings, or one recording.")],
     out: Annotated[
-        Path | None, typer.Option(help="The manifest to write. [default: SOURCE/manifest.json]")
+        Path | None, Option(help="The manifest to write. [default: SOURCE/manifest.json]")
     ] = None,
     labels: Annotated[
-        Path | None, typer.Option(help="A label file or folder, if not beside the recordings.")
+        Path | None, Option(help="A label file or folder, if not beside the recordings.")
     ] = None,
     people: Annotated[
         Path | None,
-        typer.Option(help="A table of file, person, group, site... [default: SOURCE/people.csv]"),
+        Option(help="A table of file, person, group, site... [default: SOURCE/people.csv]"),
     ] = None,
     person_from: PersonFromOption = None,
     channels: Annotated[
-        str, typer.Option(help="The channels that were labelled, such as 2,3,7 or all.")
+        str, Option(help="The channels that were labelled, such as 2,3,7 or all.")
     ] = "",
-    kind: Annotated[str, typer.Option(help="The kind of labels that have no text.")] = "bowel",
+    kind: Annotated[str, Option(help="The kind of labels that have no text.")] = "bowel",
     label_column: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The column or tier that gives the kind, if in doubt."),
+        Option(metavar="NAME", help="The column or tier that gives the kind, if in doubt."),
     ] = None,
     merge_gap: Annotated[
-        float | None, typer.Option(min=0, help="Join labels less than this many seconds apart.")
+        float | None, Option(min=0, help="Join labels less than this many seconds apart.")
     ] = None,
     min_duration: Annotated[
-        float, typer.Option(min=0, help="Mark events shorter than this many seconds as tentative.")
+        float, Option(min=0, help="Mark events shorter than this many seconds as tentative.")
     ] = 0.0,
     split: Annotated[
-        str, typer.Option(help="Shares of people for train, validation and test.")
+        str, Option(help="Shares of people for train, validation and test.")
     ] = "70/15/15",
-    credit: Annotated[str, typer.Option(help="Creators and licence, for model cards.")] = "",
-    simulated: Annotated[bool, typer.Option("--simulated", help="The sound is not real.")] = False,
+    credit: Annotated[str, Option(help="Creators and licence, for model cards.")] = "",
+    simulated: Annotated[bool, Option("--simulated", help="The sound is not real.")] = False,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
@@ -93,35 +160,32 @@ def import_dataset(
     paths = {"--labels": labels, "--people": people}
     others = _options_given(context, but={"source", "out", "labels", "people", "as_json"})
     imported = Imported.of(out, source, paths, others, tables)
-    _report(entries, write_manifest(entries, out, imported), warnings, as_json)
+    _print_summary(entries, write_manifest(entries, out, imported), warnings, as_json)
 
 
 @dataset.command()
 def calibrate(
-    manifest: Annotated[Path, typer.Argument(help="The data set to pick from.")],
-    out: Annotated[Path, typer.Option(help="A new folder for the clips.")],
-    clips: Annotated[int, typer.Option(min=1, help="How many clips of 10 s.")] = 64,
+    manifest: Annotated[Path, Argument(help="The data set to pick from.")],
+    out: Annotated[Path, Option(help="A new folder for the clips.")],
+    clips: Annotated[int, Option(min=1, help="How many clips of 10 s.")] = 64,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Pick clips for int8 calibration: from many people, and rich in events."""
+    """Pick clips for int8 calibration.
+
+    They come from many people, and are rich in events.
+    """
     from toolchain.datasets.calibration import write_calibration_set
     from toolchain.datasets.manifest import read_manifest
 
-    _report(write_calibration_set(read_manifest(manifest), out, clips, seed), out, [], as_json)
+    _print_summary(
+        write_calibration_set(read_manifest(manifest), out, clips, seed), out, [], as_json
+    )
 
 
-def say_warnings(warnings: Sequence[str], most: int = 20) -> None:
-    from edge_runtime.progress import say
-
-    for warning in warnings[:most]:
-        say(f"warning: {warning}")
-    if len(warnings) > most:
-        say(f"warning: and {len(warnings) - most} more, which --json lists")
-
-
-def _report(entries: "Sequence[Entry]", written: Path, warnings: list[str], as_json: bool) -> None:
-    from edge_runtime.progress import say
+def _print_summary(
+    entries: "Sequence[Entry]", written: Path, warnings: list[str], as_json: bool
+) -> None:
     from toolchain.datasets.summary import summarise, summary_blocks
     from toolchain.page import as_text
 
@@ -130,22 +194,10 @@ def _report(entries: "Sequence[Entry]", written: Path, warnings: list[str], as_j
         print(json.dumps(summary | {"warnings": warnings}, indent=1))
     else:
         print(as_text(summary_blocks(summary)))
-    say(f"Wrote {written}")
-
-
-def channel_numbers(text: str) -> list[int]:
-    from edge_runtime.errors import SomasoundError
-    from edge_runtime.i2s import MAX_CHANNELS
-
-    every = {str(channel): channel for channel in range(1, MAX_CHANNELS + 1)}
-    names = list(every) if text.lower() == "all" else text.replace(",", " ").split()
-    if not set(names) <= set(every):
-        raise SomasoundError(f"--channels {text}: give numbers from 1 to {MAX_CHANNELS}, or all")
-    return [every[name] for name in names]
+    say(f"wrote {written}")
 
 
 def _shares(text: str) -> "dict[Split, float]":
-    from edge_runtime.errors import SomasoundError
     from toolchain.datasets.splits import DEFAULT_SHARES
     from toolchain.datasets.tables import number
 
@@ -157,9 +209,10 @@ def _shares(text: str) -> "dict[Split, float]":
 
 def _options_given(context: typer.Context, but: set[str]) -> list[str]:
     """Those that differ from their defaults, as they would be typed."""
-    return [
-        option.opts[0] if value is True else f"{option.opts[0]}={value}"
-        for option in context.command.params
-        if (name := str(option.name)) not in but
-        and (value := context.params[name]) != option.default
-    ]
+    typed = []
+    for option in context.command.params:
+        name, flag = str(option.name), option.opts[0]
+        value = context.params[name]
+        if name not in but and value != option.default:
+            typed.append(flag if value is True else f"{flag}={value}")
+    return typed

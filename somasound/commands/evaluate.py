@@ -1,20 +1,26 @@
-"""`somasound evaluate`."""
+"""`evaluate`."""
 
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
-from somasound.commands import JsonFlag, app
-from somasound.commands.datasets import SeedOption, say_warnings
-from somasound.commands.workers import JobsOption, SchedulerOption
+from edge_runtime.errors import SomasoundError
+from edge_runtime.progress import say
+from somasound.commands import NEEDS_ATTENTION, app
+from somasound.commands.options import (
+    JobsOption,
+    JsonFlag,
+    SchedulerOption,
+    TrainingSeed,
+    say_warnings,
+)
 
 if TYPE_CHECKING:
     from toolchain.datasets.manifest import Entry
     from toolchain.spotter.options import Options
-
-WORSE_THAN_BASELINE = 3  # the exit status; 1 and 2 mean that nothing was measured
 
 
 class Tentative(StrEnum):
@@ -26,15 +32,15 @@ class Tentative(StrEnum):
 @app.command()
 def evaluate(
     labels: Annotated[
-        Path, typer.Argument(help="A manifest, a folder of labelled recordings, or a label file.")
+        Path, Argument(help="A manifest, a folder of labelled recordings, or a label file.")
     ],
     detections: Annotated[
         str | None,
-        typer.Argument(help="A second label file or folder to score, in place of a model."),
+        Argument(help="A second label file or folder to score, in place of a model."),
     ] = None,
     models: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             "--model",
             metavar="BUNDLE",
             help="A bundle or a shipped model's name. With folds, the model to fine-tune."
@@ -43,76 +49,70 @@ def evaluate(
     ] = None,
     config: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Play whole shirts with this config or preset."),
+        Option(metavar="FILE", help="Play whole shirts with this config or preset."),
     ] = None,
     split: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME", help="train, validation, test or all. [default: test, if there is one]"
         ),
     ] = None,
     kinds: Annotated[
-        str, typer.Option(metavar="A,B", help="The kinds of label that are events, such as s1,s2.")
+        str, Option(metavar="A,B", help="The kinds of label that are events, such as s1,s2.")
     ] = "",
     tentative: Annotated[
-        Tentative, typer.Option(case_sensitive=False, help="What tentative labels count as.")
+        Tentative, Option(case_sensitive=False, help="What tentative labels count as.")
     ] = Tentative.BACKGROUND,
     min_prominence: Annotated[
         float | None,
-        typer.Option(
+        Option(
             min=0, max=200, metavar="DB", help="Count only events that stand so far over the floor."
         ),
     ] = None,
     collar: Annotated[
         float,
-        typer.Option(
-            min=0, metavar="S", help="Seconds that an onset may be off, for the onset F1."
-        ),
+        Option(min=0, metavar="S", help="Seconds that an onset may be off, for the onset F1."),
     ] = 0.05,
     duration: Annotated[
         float | None,
-        typer.Option(min=0.001, max=1e8, metavar="S", help="The length, where there is no audio."),
+        Option(min=0.001, max=1e8, metavar="S", help="The length, where there is no audio."),
     ] = None,
     out: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Write a .json result or an .html page. Repeatable."),
+        Option(metavar="FILE", help="Write a .json result or an .html page. Repeatable."),
     ] = None,
     baseline: Annotated[
         Path | None,
-        typer.Option(help="Another model, or a saved .json result. Exit with status 3 if worse."),
+        Option(help="Another model, or a saved .json result. Exit with status 3 if worse."),
     ] = None,
     tolerance: Annotated[
         float,
-        typer.Option(
+        Option(
             min=0, max=1, metavar="SHARE", help="How far a figure may fall behind the baseline."
         ),
     ] = 0.005,
     folds: Annotated[
         int | None,
-        typer.Option(
-            min=2, metavar="N", help="Train and score this many folds, grouped by person."
-        ),
+        Option(min=2, metavar="N", help="Train and score this many folds, grouped by person."),
     ] = None,
     leave_one_out: Annotated[
-        bool, typer.Option("--leave-one-out", help="Train and score a fold for each person.")
+        bool, Option("--leave-one-out", help="Train and score a fold for each person.")
     ] = False,
     size: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The network that folds train.")
+        str | None, Option(metavar="NAME", help="The network that folds train.")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Training steps in each fold.")
+        int | None, Option(min=1, metavar="N", help="Training steps in each fold.")
     ] = None,
     keep: Annotated[
-        Path | None, typer.Option(help="Keep the folds' models here, so that a rerun resumes.")
+        Path | None, Option(help="Keep the folds' models here, so that a rerun resumes.")
     ] = None,
-    seed: SeedOption = 0,
+    seed: TrainingSeed = 0,
     jobs: JobsOption = 1,
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a model, or a second set of labels, against labelled recordings."""
-    from edge_runtime.errors import SomasoundError
-    from edge_runtime.progress import say
+    """Score a model, or a second set of labels, against labels."""
     from toolchain.evaluation import outputs, report, request
     from toolchain.evaluation.comparison import compare, side_by_side
     from toolchain.evaluation.judging import Judge
@@ -133,17 +133,17 @@ def evaluate(
         raise SomasoundError("--size, --steps and --keep need --folds or --leave-one-out")
     workers = Workers(jobs, scheduler)
     outputs.check_outputs(out or [], baseline)
-    named = frozenset(kinds.replace(",", " ").split())
     judge = Judge(
-        named,
+        frozenset(kinds.replace(",", " ").split()),
         tentative.value,
         collar,
         with_snr=bool(out) or as_json,
         min_prominence_db=min_prominence,
     )
-    split = split.lower() if split else "all" if trains else None
-    asked = request.Request(labels, judge, split, duration, config)
-    score_baseline = baseline and request.baseline_scorer(asked, baseline, workers)
+    if trains and not split:
+        split = "all"
+    asked = request.Request(labels, judge, split.lower() if split else None, duration, config)
+    score_baseline = request.baseline_scorer(asked, baseline, workers) if baseline else None
     warnings: list[str] = []
     try:
         if trains:
@@ -177,7 +177,7 @@ def evaluate(
         print(as_text([heading, *report.summary_blocks(evaluation)]))
     if worse := [change.describe() for change in changes if change.worse]:
         say(f"Worse than {baseline}: {'; '.join(worse)}")
-        raise typer.Exit(WORSE_THAN_BASELINE)
+        raise typer.Exit(NEEDS_ATTENTION)
 
 
 def _train_heart(asked: "Options", entries: list["Entry"], out: Path) -> None:

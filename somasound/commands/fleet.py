@@ -1,14 +1,27 @@
-"""The commands that need only the station's own folder."""
+"""The commands that watch over belts and wearers, with no link to a belt."""
 
 import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-from somasound.commands import NEEDS_ATTENTION, JsonFlag, app, belt
-from somasound.commands.reading_options import Sources, Wearer, Zone, source_paths
-from somasound.commands.station_options import Station, Yes, confirmer, station_folder
+from edge_runtime.progress import say
+from somasound.commands import NEEDS_ATTENTION, app
+from somasound.commands.options import (
+    JsonFlag,
+)
+from somasound.commands.station_options import (
+    Sources,
+    Station,
+    Wearer,
+    Yes,
+    Zone,
+    confirmer,
+    source_paths,
+    station_folder,
+)
 
 
 @app.command()
@@ -16,25 +29,22 @@ def fleet(
     sources: Sources = None,
     station: Station = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write it as an HTML page.")
+        Path | None, Option(metavar="FILE", help="Also write it as an HTML page.")
     ] = None,
-    days: Annotated[int, typer.Option(min=5, max=366, metavar="N", help="Days to show.")] = 7,
+    days: Annotated[int, Option(min=5, max=366, metavar="N", help="Days to show.")] = 7,
     silent_hours: Annotated[
-        float, typer.Option(min=0, metavar="H", help="Alert after so long without a sync.")
+        float, Option(min=0, metavar="H", help="Alert after so long without a sync.")
     ] = 36,
     min_wear: Annotated[
-        float, typer.Option(min=0, max=24, metavar="H", help="Alert below so much wear a day.")
+        float, Option(min=0, max=24, metavar="H", help="Alert below so much wear a day.")
     ] = 4,
-    seen: Annotated[
-        bool, typer.Option("--seen", help="End the alerts about the damage so far.")
-    ] = False,
+    seen: Annotated[bool, Option("--seen", help="End the alerts about the damage so far.")] = False,
     zone: Zone = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show each belt's wear, microphones and last contact, worst first."""
+    """Show each belt's wear, faults and last sync, worst first."""
     from base_station.oversight import display, notifying
     from base_station.oversight.overview import Limits, survey
-    from edge_runtime.progress import say
 
     paths = source_paths(sources, station)
     belts = survey(paths, Limits(days, silent_hours, min_wear, zone))
@@ -54,13 +64,12 @@ def wear(
     sources: Sources = None,
     station: Station = None,
     wearer: Wearer = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("wear.html"),
+    out: Annotated[Path, Option(metavar="FILE", help="The page.")] = Path("wear.html"),
     zone: Zone = None,
 ) -> None:
-    """Write a page for the wearer: how long they wore the shirt, and whether it works."""
+    """Write a page for the wearer on their wear and their shirt."""
     from base_station.oversight.display import write_wearer_page
     from base_station.oversight.overview import Limits, survey
-    from edge_runtime.progress import say
 
     write_wearer_page(survey(source_paths(sources, station), Limits(zone=zone)), wearer, out)
     say(f"wrote {out}")
@@ -68,11 +77,11 @@ def wear(
 
 @app.command()
 def forget(
-    wearer: Annotated[str, typer.Argument(help="The pseudonym.")],
+    wearer: Annotated[str, Argument(help="The pseudonym.")],
     station: Station = None,
     yes: Yes = False,
     unseen: Annotated[
-        bool, typer.Option("--unseen", help="Accept a wearer that no sync has shown yet.")
+        bool, Option("--unseen", help="Accept a wearer that no sync has shown yet.")
     ] = False,
 ) -> None:
     """Delete a wearer for good, here and on every belt."""
@@ -91,15 +100,3 @@ def forget(
         print(pass_on_deletions(folder))
     elif (folder / HOME_KEY).exists():
         print("The clinic keeps what was delivered. Ask it to run `forget` too.")
-
-
-@belt.command()
-def retire(
-    name: Annotated[str, typer.Argument(help="The belt's name or id.")],
-    station: Station = None,
-    yes: Yes = False,
-) -> None:
-    """Unpair a lost or re-flashed belt. Its data stays."""
-    from base_station.fleet.membership import retire_belt
-
-    print(retire_belt(station_folder(station), name, confirmer(yes)))

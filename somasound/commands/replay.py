@@ -1,3 +1,5 @@
+"""`demo` and `replay`."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -5,8 +7,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from somasound.commands import MinProminence, PersonFromOption, app
-from somasound.commands.workers import JobsOption, SchedulerOption
+from somasound.commands import app
+from somasound.commands.options import JobsOption, MinProminence, PersonFromOption, SchedulerOption
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where its files go.")] = Path("demo-output"),
+) -> None:
+    """Take a simulated shirt through belt, link and report."""
+    from somasound.demo import run_demo
+
+    run_demo(out)
 
 
 @app.command()
@@ -35,7 +47,8 @@ def replay(
         str | None,
         Option(
             metavar="NAME",
-            help="csv, jsonl, audacity, raven, edf, fhir or coverage. Default: by --out.",
+            help="csv, parquet, jsonl, audacity, raven, edf, fhir or coverage."
+            " [default: by the ending of --out, or csv]",
         ),
     ] = None,
     log: Annotated[Path | None, Option(metavar="DB", help="Add them to this event log.")] = None,
@@ -80,8 +93,8 @@ def replay(
     jobs: JobsOption = 1,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Play recordings through the belt's own path and list the events."""
-    from contextlib import nullcontext, suppress
+    """Play recordings through the belt's code and list the events."""
+    from contextlib import ExitStack, suppress
 
     from base_station.export import export
     from base_station.output import refuse_to_overwrite
@@ -91,26 +104,30 @@ def replay(
     from edge_runtime.sources.faults import Fault
     from edge_runtime.sources.recording import RawFormat
     from somasound.replaying.batch import BatchReplay, NothingPlayedError
-    from somasound.replaying.people import people_by_file, table_in
+    from somasound.replaying.hearts import people_by_file, people_table_in
     from toolchain.jobs import Workers
 
-    emulation = Emulation(roll_off, self_noise, real_time, tuple(map(Fault.parse, fault or ())))
+    faults = tuple(map(Fault.parse, fault or ()))
+    emulation = Emulation(roll_off, self_noise, real_time, faults)
     raw = None if raw_channels is None else RawFormat(raw_channels, raw_rate, raw_format)
     player = Player(task, config, model, emulation)
     batch = BatchReplay(player, raw, Workers(jobs, scheduler), segments, min_prominence)
     files = batch.find(paths)
     if people or person_from or player.bundle_for("heart"):
-        batch.hearts.people = people_by_file(files, person_from, people or table_in(paths))
+        batch.hearts.people = people_by_file(files, person_from, people or people_table_in(paths))
     inputs = [Path(file) for file in files]
     protected = [Path(name) for name in (config, model, log, people) if name]
     if plot:
-        from somasound.replaying.plot_paths import plot_paths
+        from somasound.replaying.plots import plot_paths
 
         batch.plots = plot_paths(files, plot)
-        refuse_to_overwrite(plot, [*inputs, *protected, *filter(None, [out])])
+        outputs = [out] if out else []
+        refuse_to_overwrite(plot, inputs + protected + outputs)
     # A bar would be drawn through the rows on a terminal.
     runs = batch.runs(files, with_bar=out is not None or not sys.stdout.isatty())
-    with suppress(NothingPlayedError), EventLog(log) if log else nullcontext() as batch.log:
+    with ExitStack() as stack, suppress(NothingPlayedError):
+        if log:
+            batch.log = stack.enter_context(EventLog(log))
         export(runs, out, format, inputs, protected)
     if batch.failures:
         raise typer.Exit(1)

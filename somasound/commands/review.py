@@ -1,12 +1,14 @@
-"""`somasound review`."""
+"""`review`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from edge_runtime.progress import say
 from somasound.commands import app
-from somasound.commands.datasets import channel_numbers, say_warnings
+from somasound.commands.options import channel_numbers, say_warnings
 
 
 @app.command()
@@ -46,12 +48,10 @@ def review(
         int, Option(min=0, max=65535, metavar="N", help="Listen here. [default: any free port]")
     ] = 0,
 ) -> None:
-    """See, hear, check and correct events in a browser, and adapt the model to them."""
+    """Hear and correct events in a browser, and adapt the model."""
     import signal
-    import sys
     from contextlib import closing, suppress
 
-    from edge_runtime.progress import say
     from toolchain.review.adapt import Adaptation
     from toolchain.review.api import Api
     from toolchain.review.opening import open_workbench

@@ -7,7 +7,12 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from somasound.commands import JsonFlag, app
+from edge_runtime.progress import say
+from somasound.commands import app
+from somasound.commands.options import (
+    JsonFlag,
+    TrainingSeed,
+)
 
 _IMAGE_NETWORK = "timm/resnet50.a1_in1k"
 
@@ -45,12 +50,11 @@ def study(
     negative: Annotated[
         str, Option(metavar="LABEL", help="The two-class task sets it against the other labels.")
     ] = "heart_normal",
-    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    seed: TrainingSeed = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare five published ways to classify 10 s clips. Run it again to resume."""
+    """Compare five published ways to classify heart sounds. Run it again to resume."""
     from edge_runtime.bundle import find_bundle
-    from edge_runtime.progress import say
     from toolchain.datasets.manifest import read_manifest
     from toolchain.page import as_text
     from toolchain.tasks.heart_study.cache import Cache

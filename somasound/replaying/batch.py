@@ -20,8 +20,9 @@ from edge_runtime.replay import Player
 from edge_runtime.sources.emulator import EmulatedSource
 from edge_runtime.sources.folders import find_recordings
 from edge_runtime.sources.recording import FileRecording, RawFormat
-from somasound.replaying.starts import starts
-from somasound.replaying.summary import Hearts, Totals, summary_lines
+from somasound.replaying.hearts import Hearts
+from somasound.replaying.summary import Totals, summary_lines
+from somasound.replaying.workers import start_each
 from toolchain.jobs import Workers
 
 
@@ -57,21 +58,22 @@ class BatchReplay:
 
     def runs(self, files: Sequence[str], *, with_bar: bool) -> Iterator[RunRecords]:
         """Report each file on standard error as it ends, and go on after a bad one."""
-        caveats: dict[str, None] = {}
+        caveats: list[str] = []  # of each model that ran
         bar = progress("Replaying", len(files)) if with_bar else nullcontext(lambda _: None)
+        starts = start_each(self.player, self.raw, files, self.workers)
         with bar as advance:
-            for done, start in enumerate(starts(self.player, self.raw, files, self.workers)):
+            for done, start in enumerate(starts):
                 try:
                     run, batches = start()
                 except SomasoundError as error:
                     self._fail(error)
                     continue
                 shown = self._as_shown(run)
-                caveats |= dict.fromkeys(map(model_caveat, shown.models.values()))
-                yield RunRecords(shown, self._follow(files[done], run, batches, advance, done))
+                caveats += map(model_caveat, shown.models.values())
+                yield RunRecords(shown, self._pass_on(files[done], run, batches, advance, done))
         if not caveats:
             raise NothingPlayedError
-        for line in *self.hearts.closing_lines(), *caveats:
+        for line in *self.hearts.closing_lines(), *dict.fromkeys(caveats):
             say(line)
         if self.failures and len(files) > 1:  # Their own lines may have scrolled away.
             say(f"{self.failures} error(s) above, in {len(files)} files")
@@ -80,7 +82,7 @@ class BatchReplay:
         self.failures += 1
         say(f"error: {error}")
 
-    def _follow(
+    def _pass_on(
         self,
         file: str,
         run: Run,
@@ -88,6 +90,7 @@ class BatchReplay:
         advance: Callable[[float], None],
         files_done: int,
     ) -> Iterator[Batch]:
+        """Hand a file's batches to the export, and log, count and draw them on the way."""
         totals, run_id = Totals(), None
         kept: Batch = []
         try:
@@ -111,8 +114,10 @@ class BatchReplay:
             if self.plots and totals.duration_s:
                 self._plot(self.plots[file], source, totals.duration_s, self._as_shown(run), kept)
         except SomasoundError as error:
-            partly = f" (the first {totals.duration_s:g} s were analysed)" * bool(totals.duration_s)
-            self._fail(f"{error}{partly}")
+            if totals.duration_s:
+                self._fail(f"{error} (the first {totals.duration_s:g} s were analysed)")
+            else:
+                self._fail(error)
             return
         for line in *summary_lines(totals), *self.hearts.add(file, run, totals):
             say(f"{file}: {line}")
@@ -143,7 +148,7 @@ class BatchReplay:
     def _plot(
         self, out: Path, source: EmulatedSource, duration_s: float, run: Run, records: Batch
     ) -> None:
-        from somasound.replaying.spectrogram import draw_spectrogram
+        from somasound.replaying.plots import draw_spectrogram
 
         try:
             draw_spectrogram(source, duration_s, run, records, out)
@@ -156,8 +161,8 @@ class BatchReplay:
         """With the model that names the segments, of which a log never hears."""
         if not self.segments:
             return run
-        namer = {self._namer.model_id: self._namer.summary}
-        return run.model_copy(update={"models": run.models | namer})
+        model = self._segment_model
+        return run.model_copy(update={"models": run.models | {model.model_id: model.summary}})
 
     def _other_segments(self, source: EmulatedSource, records: Batch) -> Batch:
         """Speech and other sounds on swallow channels."""
@@ -166,10 +171,10 @@ class BatchReplay:
         jobs = self.player.assignments(source.channels)
         job = next(job for job in jobs if job.bundle.description.task == "swallow")
         own = [r for r in records if isinstance(r, Event) and r.model == job.bundle.model_id]
-        return [*other_segments(source, job.channels, self._namer, own)]
+        return [*other_segments(source, job.channels, self._segment_model, own)]
 
     @cached_property
-    def _namer(self) -> Bundle:
+    def _segment_model(self) -> Bundle:
         from edge_runtime.detectors.lfcc_gmm.classifier import METHOD
 
         own = self.player.bundle_for("swallow")

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_runtime.bundle import Bundle
-from edge_runtime.errors import SomasoundError
+from edge_runtime.errors import SomasoundError, install_hint
 from edge_runtime.progress import say
 from edge_runtime.spans import as_spans, complement, merged
 from toolchain.card import with_additions
@@ -67,7 +67,7 @@ class Adaptation:
         if target.spec is None or not target.bundle.arrays:
             raise SomasoundError("only a belt-sized spotter from `train` can be adapted")
         if not find_spec("keras"):
-            raise SomasoundError("this needs keras; in the checkout, run: pip install '.[train]'")
+            raise SomasoundError(f"this needs keras; {install_hint('train')}")
         division = divide(workbench)
         _check_enough(division)
         self.status = {"running": True, "stage": "Starting"}

@@ -36,11 +36,12 @@ class _Played(NamedTuple):
             raise self.error
 
 
-def starts(
+def start_each(
     player: Player, raw: RawFormat | None, files: Sequence[str], workers: Workers
 ) -> Iterator[Callable[[], Started]]:
     """For each file, a function that raises if none of it can be played."""
-    if workers == Workers() or (len(files) == 1 and not workers.scheduler):
+    in_this_process = not workers.scheduler and (workers.jobs == 1 or len(files) == 1)
+    if in_this_process:
         return (partial(_start, player, raw, Path(), file) for file in files)
     play = partial(_play_whole, player.for_workers(), raw, Path.cwd())
     return (played.start for played in workers.map(play, files))

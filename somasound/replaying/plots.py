@@ -1,4 +1,4 @@
-"""A picture of a recording's spectrogram with its events marked."""
+"""The pictures of `replay --plot`: a recording's spectrogram, with its events marked."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from base_station.output import private_draft
+from base_station.output import below_shared_folder, private_draft
 from base_station.wording import in_words
 from edge_runtime import i2s
+from edge_runtime.errors import SomasoundError
+from edge_runtime.files import FileKind
 from edge_runtime.i2s import Floats, Gap, Source
 from edge_runtime.log.records import USABLE, Coverage, Event, Run, channels_in
 from edge_runtime.signal.decimate import BELT_AUDIO, Decimator
 from edge_runtime.signal.spectrum import Spectrum, SpectrumSpec
-from somasound.replaying.plot_paths import PICTURE
 
+_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+_PICTURE = FileKind("a picture", _SUFFIXES, rb"\x89PNG|%PDF|<\?xml.*<svg|\xff\xd8\xff")
 _DPI = 120
-_WIDTH_IN, _LEFT_IN, _PLOT_IN, _TOP_IN, _BOTTOM_IN = 13, 1.1, 11.7, 0.55, 0.9
-_MAX_COLUMNS = round(_PLOT_IN * _DPI)  # one for each pixel
+_WIDTH_IN, _PLOT_WIDTH_IN = 13, 11.7
+_LEFT_IN, _TOP_IN, _BOTTOM_IN = 1.1, 0.55, 0.9  # margins
+_MAX_COLUMNS = round(_PLOT_WIDTH_IN * _DPI)  # one for each pixel
 _RANGE_DB = 45
 _COLOURS = ("#00a6d6", "#2ca02c", "#e07b00", "#9467bd", "#d62728", "#8c564b")
 _SPEC = SpectrumSpec(
@@ -34,6 +38,18 @@ _SPEC = SpectrumSpec(
 )
 
 
+def plot_paths(files: Sequence[str], target: Path) -> dict[str, Path]:
+    """A picture's name for one file, or a folder laid out as the files are."""
+    if target.suffix.lower() in _SUFFIXES:
+        if len(files) > 1:
+            raise SomasoundError(f"{len(files)} recordings need a folder for --plot, not {target}")
+        return dict.fromkeys(files, target)
+    if target.is_file() or (target.suffix and not target.is_dir()):
+        raise SomasoundError(f"--plot {target}: give a folder, or end it in {', '.join(_SUFFIXES)}")
+    below = below_shared_folder(map(Path, files))
+    return {file: target / f"{below[Path(file)]}.png" for file in files}
+
+
 def draw_spectrogram(
     source: Source, duration_s: float, run: Run, records: Sequence[Event | Coverage], out: Path
 ) -> None:
@@ -42,7 +58,7 @@ def draw_spectrogram(
     figure = Figure(figsize=(_WIDTH_IN, height_in))
     margins = {  # An automatic layout would draw everything twice more.
         "left": _LEFT_IN / _WIDTH_IN,
-        "right": (_LEFT_IN + _PLOT_IN) / _WIDTH_IN,
+        "right": (_LEFT_IN + _PLOT_WIDTH_IN) / _WIDTH_IN,
         "top": 1 - _TOP_IN / height_in,
         "bottom": _BOTTOM_IN / height_in,
         "hspace": 0.12,
@@ -52,18 +68,19 @@ def draw_spectrogram(
     for channel, (axes, image) in enumerate(zip(rows, image_db, strict=True), 1):
         low_db = float(np.quantile(image, 0.2))
         extent = (0, duration_s, _SPEC.low_hz, _SPEC.high_hz)
-        shading = {
-            "cmap": "Greys",
-            "vmin": low_db,
-            "vmax": low_db + _RANGE_DB,
-            "interpolation": "none",
-        }
-        axes.imshow(image.T, origin="lower", aspect="auto", extent=extent, **shading)
-        axes.set_ylim(0, 1.15 * _SPEC.high_hz)
-        axes.set_ylabel(
-            f"Ch {channel}\n{in_words(run.sites[channel - 1])}\nHz".replace("\n\n", "\n"),
-            fontsize=9,
+        axes.imshow(
+            image.T,
+            origin="lower",
+            aspect="auto",
+            extent=extent,
+            cmap="Greys",
+            vmin=low_db,
+            vmax=low_db + _RANGE_DB,
+            interpolation="none",
         )
+        axes.set_ylim(0, 1.15 * _SPEC.high_hz)
+        site = in_words(run.sites[channel - 1])
+        axes.set_ylabel("\n".join(filter(None, [f"Ch {channel}", site, "Hz"])), fontsize=9)
         _mark(axes, channel, kinds, records)
     rows[-1].set_xlabel("Seconds")
     legend = {
@@ -80,14 +97,14 @@ def draw_spectrogram(
         fontsize=10,
         parse_math=False,
     )
-    with private_draft(out, PICTURE) as draft:
+    with private_draft(out, _PICTURE) as draft:
         figure.savefig(draft, dpi=_DPI)
 
 
 def _mark(
     axes: Axes, channel: int, kinds: Sequence[str], records: Sequence[Event | Coverage]
 ) -> None:
-    def spans(chosen: Sequence[Event | Coverage]) -> list[tuple[float, float]]:
+    def starts_and_lengths_s(chosen: Sequence[Event | Coverage]) -> list[tuple[float, float]]:
         return [
             (each.start_sample / i2s.RATE_HZ, (each.end_sample - each.start_sample) / i2s.RATE_HZ)
             for each in chosen
@@ -96,7 +113,7 @@ def _mark(
     events = [each for each in records if isinstance(each, Event) and each.channel == channel]
     strip = (1.03 * _SPEC.high_hz, 0.1 * _SPEC.high_hz)
     for index, kind in enumerate(kinds):
-        if found := spans([event for event in events if event.kind == kind]):
+        if found := starts_and_lengths_s([event for event in events if event.kind == kind]):
             colour = _COLOURS[index % len(_COLOURS)]
             label = in_words(kind).replace("$", r"\$")
             axes.broken_barh(found, strip, color=colour, linewidth=1, label=label)
@@ -109,7 +126,7 @@ def _mark(
     ]
     if lost:
         axes.broken_barh(
-            spans(lost),
+            starts_and_lengths_s(lost),
             (0, _SPEC.high_hz),
             label="not usable",
             facecolor="#fde9e7",
