@@ -17,7 +17,7 @@ import typer
 from base_station.store.store import STORE_NAME, Store
 
 _GOAL = 0.25
-_SIMULATE = """
+SIMULATE_DAYS = """
 import sys, pathlib, datetime
 from benchmarks import diary
 import numpy as np
@@ -46,7 +46,7 @@ def run(checkout: Path, *arguments: object) -> tuple[float, float]:
 def main(release: Path, days: int = 30) -> None:
     with TemporaryDirectory() as name:
         old, new = Path(name) / "old", Path(name) / "new"
-        run(release, "-c", _SIMULATE, old / STORE_NAME, days)
+        run(release, "-c", SIMULATE_DAYS, old / STORE_NAME, days)
         shutil.copytree(old, new)
         with Store(new / STORE_NAME) as store:  # The release has no prominence to write.
             store.db.execute("UPDATE records SET prominence_db = seq % 40 WHERE kind = 'bowel'")
