@@ -149,7 +149,7 @@ def swallow(
         from toolchain.tasks.swallow_gmm.gmm import GmmOptions, train_gmm
 
         if entries:
-            job = labelled_job(name, entries, labels or [], folders, seed, every_class=True)
+            job = labelled_job(name, entries, labels or [], folders, seed)
         else:
             job = simulated_job(name, folders, minutes, seed)
         options = GmmOptions(

@@ -29,7 +29,8 @@ def train_spotter(entries: Sequence[Entry], out: Path, options: Options) -> Bund
     rooms, other_rooms = room_tracks(recipe.spec, options, out, simulated=simulated)
     spectrum = recipe.spec.spectrum
     parts = [
-        [entry for entry in entries if (entry.split == "validation") == held] for held in (0, 1)
+        [entry for entry in entries if entry.split != "validation"],
+        [entry for entry in entries if entry.split == "validation"],
     ]
     if all(any(len(entry.spans(labels)) for entry in part) for part in parts):
         training, held_out = (read_tracks(part, spectrum, labels) for part in parts)

@@ -20,7 +20,7 @@ from toolchain.evaluation.swallow.segments import segments_of
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.swallow import swallow
 from toolchain.simulate.throat import cough
-from toolchain.tasks.swallow_gmm.job import labelled_job
+from toolchain.tasks.swallow_gmm.job import swallow_labels
 from toolchain.tasks.swallow_gmm.mixtures import float_likelihoods, mixtures_in
 from toolchain.tasks.swallow_gmm.scenes import simulated
 
@@ -121,7 +121,7 @@ def test_a_label_of_unknown_name_is_not_logged_unasked(tmp_path):
     entry = record(tmp_path / "a.wav", ["water", "speech"] * 10, 0)
     events = [each._replace(kind=each.kind.replace("speech", "talking")) for each in entry.events]
     entries = [entry.model_copy(update={"events": events})]
-    assert labelled_job("own", entries, [], [], 0, every_class=False).kinds == ("water",)
+    assert swallow_labels(entries, []) == ("water",)
 
 
 def test_simulated_training_asks_for_real_speech(tmp_path):

@@ -91,10 +91,8 @@ def labelled_job(
     labels: Sequence[str],
     interference: Sequence[Path],
     seed: int,
-    *,
-    every_class: bool,
 ) -> Job:
-    """With `every_class`, speech, other sounds and each kind of swallow all need labels."""
+    """Speech, other sounds and each kind of swallow all need labels."""
     kinds = swallow_labels(entries, labels)
     others = sorted(label_kinds(entries) - {*kinds, SPEECH})
     say(f"Swallows: {', '.join(kinds)}. Other sounds: {', '.join(others) or 'no labels'}.")
@@ -113,7 +111,7 @@ def labelled_job(
         sum(counts[each] for each in kinds),
         "label more swallows, or name their labels with --label",
     )
-    for each in (*kinds, SPEECH, OTHER) if every_class else ():
+    for each in (*kinds, SPEECH, OTHER):
         mend = "give it another kind's name" if each in kinds else "add --interference DIR"
         check_count(each, counts[each], f"label more, or {mend}")
     limits: tuple[str, ...] = ()
