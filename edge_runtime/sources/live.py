@@ -95,6 +95,12 @@ def emulated_capture(source: Iterable[Words | Gap]) -> Capture:
         yield captured
 
 
+class _Block(NamedTuple):
+    words: Words
+    start_ns: int
+    lost_to: str  # why some words before these are missing; empty if none are
+
+
 class _Inbox:
     """Hands words from the card's thread, which never waits for the reader, to the service's.
 
@@ -103,7 +109,7 @@ class _Inbox:
 
     def __init__(self, channels: int, lost_to: str) -> None:
         self._channels, self._lost_to = channels, lost_to
-        self._queue: queue.SimpleQueue[tuple[Words, int, str] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[_Block | None] = queue.SimpleQueue()
         self._overran = False
         self._unsettled_frames = SETTLE_FRAMES
         self._expected_ns = self._earliest_ns = 0
@@ -131,8 +137,7 @@ class _Inbox:
         while used < len(words):
             used += self._fill(words[used:], start_ns + to_ns(used))
 
-    def until_overrun(self) -> Iterator[tuple[Words, int, str]]:
-        """Words, their time, and the reason if some before them are missing."""
+    def until_overrun(self) -> Iterator[_Block]:
         try:
             while item := self._queue.get(timeout=STALL_S):
                 yield item
@@ -153,11 +158,11 @@ class _Inbox:
         return frames
 
     def _hand_over(self) -> None:
-        # Shed until the reader has caught up: short scraps of sound would cost it the most.
+        # Drop blocks until the reader has caught up, as short pieces would cost it the most.
         if self._queue.qsize() > (0 if self._lost_to == "overloaded" else MAX_BACKLOG_BLOCKS):
             self._lost_to = "overloaded"
         else:
-            self._queue.put((self._block, self._block_start_ns, self._lost_to))
+            self._queue.put(_Block(self._block, self._block_start_ns, self._lost_to))
             self._block, self._lost_to = self._new_block(), ""
 
     def _new_block(self) -> Words:

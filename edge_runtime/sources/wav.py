@@ -110,7 +110,7 @@ def _more_samples(
     file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int
 ) -> tuple[list[Extent], int | None]:
     """The samples that a recorder added in further chunks, and where a joined file starts."""
-    extents = []
+    extents: list[Extent] = []
     for name, chunk_start, body, size in _chunks(file, dialect, start, file_bytes):
         if name in _DIALECTS:
             return extents, chunk_start

@@ -55,7 +55,8 @@ def measure_speed(
             own_ms, baseline_ms = [], []
             for _ in range(rounds):
                 own_ms.append(cpu_ms(workload.run) / windows)
-                baseline_ms += [cpu_ms(baseline)] if baseline else []
+                if baseline:
+                    baseline_ms.append(cpu_ms(baseline))
             all_baseline_ms += baseline_ms
             paths[workload.name] = {
                 "cpu_ms_per_10_s": median(own_ms),

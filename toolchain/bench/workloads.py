@@ -59,9 +59,9 @@ def workloads(folder: Path, loops: int, seed: int, speech: Path | None) -> Itera
         soundfile.write(path, soxr.resample(bowel, _RATE_HZ, rate_hz).clip(-1, 1), rate_hz)
         return Workload(
             f"replay, 8 channels at {rate_hz / 1000:g} kHz",
-            len(_ALL),
-            LOOP_S,
-            lambda: to_log(EmulatedSource(FileRecording(path)), jobs, log),
+            channels=len(_ALL),
+            seconds=LOOP_S,
+            run=lambda: to_log(EmulatedSource(FileRecording(path)), jobs, log),
         )
 
     bowel = busy_bowel_audio(seed)
@@ -79,9 +79,9 @@ def workloads(folder: Path, loops: int, seed: int, speech: Path | None) -> Itera
     source, jobs = Loop(words_of(shirt.audio), loops), config.assignments()
     yield Workload(
         "full shirt, all 8 channels together",
-        1,
-        loops * LOOP_S,
-        lambda: to_log(source, jobs, log, config.shirt_rules),
+        channels=1,
+        seconds=loops * LOOP_S,
+        run=lambda: to_log(source, jobs, log, config.shirt_rules),
     )
     for rate_hz in (48_000, 44_100, 16_000):
         yield from_file(rate_hz, [Assignment(shipped_bundle("bowel"), _ALL)])

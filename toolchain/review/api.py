@@ -183,7 +183,8 @@ class Api:
         return self._changed(asked, lambda _: edits.finished(self._target, stretch))
 
     def relabel(self, asked: Relabelled) -> dict[str, Any]:
-        old, new = asked.old.label if asked.old else None, None
+        old = asked.old.label if asked.old else None
+        new = None
         if asked.new:
             new = self._signed(asked.new, asked.new.kind)._replace(tentative=asked.new.tentative)
         return self._changed(asked, lambda labels: edits.relabelled(labels, self._target, old, new))
@@ -194,7 +195,8 @@ class Api:
             each.label._replace(kind=normal_name(each.kind), reviewer=reviewer_named(each.reviewer))
             for each in asked.removed
         ]
-        return self._changed(asked, lambda _: Change(restored, [a.label for a in asked.added]))
+        change = Change(added=restored, removed=[each.label for each in asked.added])
+        return self._changed(asked, lambda _: change)
 
     def figures(self, asked: WithLimits) -> dict[str, Any]:
         workbench, chosen = self._workbench, asked.limits
@@ -224,8 +226,9 @@ class Api:
 
     def save_limits(self, asked: WithLimits) -> dict[str, Any]:
         events, stretches = self._workbench.samples()
-        figures = events.precision(asked.limits), stretches.recall(asked.limits)
-        path = save_with_limits(self._target, asked.limits, *figures, self._workbench.folder)
+        limits, folder = asked.limits, self._workbench.folder
+        precision, recall = events.precision(limits), stretches.recall(limits)
+        path = save_with_limits(self._target, limits, precision, recall, folder)
         return {"saved": str(path)}
 
     def adapt(self, _: Empty) -> dict[str, Any]:
@@ -243,8 +246,8 @@ class Api:
 
     def _signed(self, span: Span, text: str) -> SignedLabel:
         kind = text if text in self._target.kinds else kind_named(text)
-        place = (span.onset_s, span.offset_s, span.channel)
-        return SignedLabel(*place, kind, reviewer=self._workbench.reviewer).rounded()
+        label = SignedLabel(span.onset_s, span.offset_s, span.channel, kind)
+        return label._replace(reviewer=self._workbench.reviewer).rounded()
 
     def _changed(self, asked: OfSound, plan: edits.Plan) -> dict[str, Any]:
         change = self._workbench.change(self._sound(asked), plan)

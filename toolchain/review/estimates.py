@@ -2,7 +2,7 @@
 
 Events and stretches each have one fixed random order. The sample is the start of that order, up
 to the first that nobody has judged. Whatever was reviewed for another reason stays out of it, so
-no choice of a reviewer can bend a figure.
+a reviewer's choices cannot bias a figure.
 """
 
 import math
@@ -39,13 +39,16 @@ class EventSample:
 
     def verdicts(self, limits: Limits) -> np.ndarray:
         verdicts = self._rows["verdict"][passing(self._rows, limits)]
-        return verdicts[: np.append(verdicts == Verdict.OPEN, True).argmax()]
+        (still_open,) = (verdicts == Verdict.OPEN).nonzero()
+        return verdicts[: still_open[0]] if len(still_open) else verdicts
 
     def precision(self, limits: Limits) -> Estimate:
         """Of the events that someone was sure about, the share that is true."""
         counts = np.bincount(self.verdicts(limits), minlength=len(Verdict)).tolist()
         hits, total = counts[Verdict.TRUE], counts[Verdict.TRUE] + counts[Verdict.FALSE]
-        return _wilson(hits, total, total) if total >= _MIN_EVENTS else Estimate(hits, total)
+        if total < _MIN_EVENTS:
+            return Estimate(hits, total)
+        return _wilson(hits, total, effective_size=total)
 
 
 class StretchSample:
@@ -85,18 +88,22 @@ class StretchSample:
         found_labels = np.unique(self._paired_labels[passing(self._paired_rows, limits)])
         labelled = np.bincount(owners, minlength=self.count)
         found = np.bincount(owners[found_labels], minlength=self.count)
-        hits, total, busy = len(found_labels), len(owners), np.count_nonzero(labelled)
-        if busy < _MIN_STRETCHES:
+        hits, total = len(found_labels), len(owners)
+        with_labels = np.count_nonzero(labelled)
+        if with_labels < _MIN_STRETCHES:
             return Estimate(hits, total)
-        # Sounds of one stretch are found or missed together, so they are worth fewer than they are.
+        # Sounds of one stretch are found or missed together, which makes the sample count for less.
         share = hits / total
-        variance = np.square(found - share * labelled).sum() / total**2 * busy / (busy - 1)
-        worth = min(total, share * (1 - share) / variance) if variance > 1e-12 else busy
-        return _wilson(hits, total, worth)
+        variance = np.square(found - share * labelled).sum() / total**2
+        variance *= with_labels / (with_labels - 1)
+        if variance <= 1e-12:
+            return _wilson(hits, total, effective_size=with_labels)
+        return _wilson(hits, total, effective_size=min(total, share * (1 - share) / variance))
 
 
-def _wilson(hits: int, total: int, worth: float) -> Estimate:
-    share, pull = hits / total, _Z**2 / worth
-    middle = (share + pull / 2) / (1 + pull)
-    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(hits, total, share, max(0.0, middle - half), min(1.0, middle + half))
+def _wilson(hits: int, total: int, effective_size: float) -> Estimate:
+    """Wilson's score interval."""
+    share, shrinkage = hits / total, _Z**2 / effective_size
+    middle = (share + shrinkage / 2) / (1 + shrinkage)
+    half = math.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4) / (1 + shrinkage)
+    return Estimate(hits, total, share, low=max(0.0, middle - half), high=min(1.0, middle + half))

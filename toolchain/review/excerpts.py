@@ -66,12 +66,12 @@ class _Block(NamedTuple):
 
 
 def divide(workbench: Workbench) -> Division:
-    """Which third is held out depends on names alone, so more reviewing never moves a label."""
+    """Which third is held out depends on names alone, so it stays the same as reviewing goes on."""
     unit, blocks = _blocks(workbench.sounds)
     groups = {block.group for block in blocks}
     order = sorted(groups, key=lambda group: hashlib.sha256(group.encode()).digest())
     held = set(order[::_HELD_OUT_ONE_IN])
-    # A data set's test people must stay unheard, or `evaluate` would flatter the new model.
+    # A data set's test people must not be trained on, or `evaluate` would flatter the new model.
     entries = (
         (block, entry) for block in blocks for entry in workbench.sounds[block.sound].entries
     )
@@ -93,7 +93,7 @@ def divide(workbench: Workbench) -> Division:
 
 
 def _blocks(sounds: Sequence[Sound]) -> tuple[str, list[_Block]]:
-    """By person if possible, since a model does best on whom it has heard."""
+    """By person if possible, since a model does best on the people that it was trained on."""
     groupings: dict[str, Callable[[Sound], str | None]] = {
         "people": lambda sound: sound.person,
         "folders": lambda sound: sound.name.partition("/")[0] if "/" in sound.name else None,
@@ -140,12 +140,17 @@ def _pieces(
     scored = without(reviewed, without(doubtful, events, sound.duration_s), sound.duration_s)
     for first_s, last_s in merged(scored, 2 * _CONTEXT_S).tolist():
         for onset_s in np.arange(first_s, last_s, _LONGEST_S).tolist():
-            own = as_spans([onset_s, min(onset_s + _LONGEST_S, last_s)])
+            offset_s = min(onset_s + _LONGEST_S, last_s)
+            has_its_middle = contains(as_spans([onset_s, offset_s]), stretches.mean(axis=1))
             start_s = max(0.0, round(onset_s - _CONTEXT_S, 2))
-            end_s = min(own[0, 1] + _CONTEXT_S, sound.duration_s)
+            end_s = min(offset_s + _CONTEXT_S, sound.duration_s)
             yield Piece(
-                *(sound.path, channel, start_s, end_s, block.group),
-                events=merged(events.clip(*own[0])) - start_s,
-                scored=merged(scored.clip(*own[0])) - start_s,
-                stretches=stretches[contains(own, stretches.mean(axis=1))] - start_s,
+                path=sound.path,
+                channel=channel,
+                start_s=start_s,
+                end_s=end_s,
+                group=block.group,
+                events=merged(events.clip(onset_s, offset_s)) - start_s,
+                scored=merged(scored.clip(onset_s, offset_s)) - start_s,
+                stretches=stretches[has_its_middle] - start_s,
             )

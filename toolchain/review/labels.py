@@ -37,13 +37,24 @@ class SignedLabel(NamedTuple):
     tentative: bool = False
     reviewer: str = ""
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.onset_s, self.offset_s
+
+    def line(self, *, with_channel: bool) -> str:
+        text = f"{self.kind}?" if self.tentative else self.kind
+        if with_channel:
+            text += f" ch{self.channel}"
+        if self.reviewer:
+            text += f" [by {self.reviewer}]"
+        return f"{self.onset_s:.6f}\t{self.offset_s:.6f}\t{text}\n"
+
     def overlaps(self, other: "SignedLabel") -> bool:
         shared_s = min(self.offset_s, other.offset_s) - max(self.onset_s, other.onset_s)
         return self.channel == other.channel and shared_s > EPSILON_S
 
     def coincides(self, other: "SignedLabel") -> bool:
-        place = (self.channel, self.onset_s, self.offset_s)
-        return place == (other.channel, other.onset_s, other.offset_s)
+        return self.channel == other.channel and self.span == other.span
 
     def rounded(self) -> "SignedLabel":
         onset_s, offset_s = round(self.onset_s, _DECIMALS), round(self.offset_s, _DECIMALS)
@@ -77,8 +88,8 @@ class ChannelLabels:
         return spans[overlaps(spans, self.reviewed)]
 
     def _spans_of(self, kinds: Collection[str], *, tentative: bool = False) -> Spans:
-        chosen = (each for each in self._labels if each.kind in kinds)
-        return as_spans([(a.onset_s, a.offset_s) for a in chosen if a.tentative == tentative])
+        of_kinds = (label for label in self._labels if label.kind in kinds)
+        return as_spans([label.span for label in of_kinds if label.tentative == tentative])
 
 
 class LabelFile:
@@ -149,8 +160,12 @@ class LabelFile:
         by_channel = rows_by_channel(rows, sound.path, count, 1 if count == 1 else None)
         return frozenset(
             SignedLabel(
-                *(label.onset_s, label.offset_s, channel),
-                *(label.kind or self._default_kind, label.tentative, row.reviewer),
+                onset_s=label.onset_s,
+                offset_s=label.offset_s,
+                channel=channel,
+                kind=label.kind or self._default_kind,
+                tentative=label.tentative,
+                reviewer=row.reviewer,
             )
             for channel, own in by_channel.items()
             for row in own
@@ -159,11 +174,7 @@ class LabelFile:
 
     def _write(self, labels: Iterable[SignedLabel]) -> None:
         several = self._sound.recording.channels > 1
-        lines = (
-            f"{onset_s:.6f}\t{offset_s:.6f}\t{kind}{'?' if tentative else ''}"
-            f"{f' ch{channel}' if several else ''}{f' [by {reviewer}]' if reviewer else ''}\n"
-            for onset_s, offset_s, channel, kind, tentative, reviewer in sorted(labels)
-        )
+        lines = (label.line(with_channel=several) for label in sorted(labels))
         with replacing(self._sound.label_path) as draft:
             # Labels are as private as their recording.
             draft.touch(self._sound.path.stat().st_mode & 0o666 | 0o600)
@@ -201,7 +212,6 @@ def _imported(sound: Sound) -> Iterable[SignedLabel]:
         if entry.reviewers and sound.label_path.exists():
             continue  # These came from the workbench's own file.
         for label in entry.events:
-            place = (label.onset_s, label.offset_s, entry.channel)
-            yield SignedLabel(*place, label.kind, label.tentative, IMPORTED).rounded()
+            yield SignedLabel(**label._asdict(), channel=entry.channel, reviewer=IMPORTED).rounded()
         for start_s, end_s in complement(entry.unannotated_spans, sound.duration_s).tolist():
             yield SignedLabel(start_s, end_s, entry.channel, REVIEWED, reviewer=IMPORTED).rounded()

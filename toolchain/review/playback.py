@@ -1,5 +1,7 @@
 """Sound that a laptop's speaker can carry, and a waveform that is more than rumble."""
 
+import math
+
 import numpy as np
 
 from edge_runtime.i2s import Floats
@@ -9,6 +11,7 @@ RATE_HZ = 16_000
 _RUMBLE_HZ = 80
 _BACKGROUND_RMS = 0.01  # So a sound is as loud as it is prominent.
 _HIGHEST_PEAK = 0.8
+_FFT_STEP = 4096  # Its multiples transform quickly.
 _FADE_S, _FRAME_S, _EDGE_S = 0.01, 0.02, 0.1
 
 
@@ -38,7 +41,7 @@ def _spectrum_without_rumble(audio: Floats, rate_hz: int) -> tuple[np.ndarray, i
     """With the transform's length, and where the sound starts in it."""
     edge = round(_EDGE_S * rate_hz)
     padded = np.pad(audio, ((0, 0), (edge, edge)), "reflect", reflect_type="odd")
-    length = -(-padded.shape[1] // 4096) * 4096
+    length = _FFT_STEP * math.ceil(padded.shape[1] / _FFT_STEP)
     hz = np.fft.rfftfreq(length, 1 / rate_hz).astype(np.float32)
     gain = 1 - 1 / (1 + (hz / _RUMBLE_HZ) ** 4)
     return np.fft.rfft(padded, length) * gain, length, edge

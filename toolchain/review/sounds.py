@@ -115,7 +115,7 @@ def _is_result(path: Path) -> bool:
 
 
 def _lists_recordings(path: Path) -> bool:
-    return not path.is_dir() and path.suffix.lower() in {".json", *LABEL_SUFFIXES}
+    return not path.is_dir() and path.suffix.lower() in LABEL_SUFFIXES
 
 
 def _files(path: Path, entries: Collection[Path]) -> list[Path]:
@@ -136,7 +136,8 @@ def _entries(paths: Sequence[Path], options: ImportOptions) -> Iterator[Entry]:
         if path.suffix.lower() == ".json" or (path / FILE_NAME).is_file():
             yield from read_manifest(path, reviews_ok=True)
         elif _lists_recordings(path):
-            yield from entries_of_label_file(path, None, None, lambda _: None)[0]
+            entries, _ = entries_of_label_file(path, None, duration_s=None, warn=lambda _: None)
+            yield from entries
         elif path.is_dir():
             yield from _imported(path, options)
         else:

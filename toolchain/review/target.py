@@ -49,9 +49,10 @@ class Target:
     @property
     def own_limits(self) -> Limits:
         if self.spec is None:
-            return Limits(0.0, 0)
+            return Limits(min_score=0.0, min_prominence_db=0)
         return Limits(
-            max(self.spec.min_score, self.spec.threshold), self.spec.min_prominence_db or 0
+            min_score=max(self.spec.min_score, self.spec.threshold),
+            min_prominence_db=self.spec.min_prominence_db or 0,
         )
 
     @property
@@ -61,7 +62,7 @@ class Target:
 
     @property
     def stretch_s(self) -> float:
-        """Bursts come by the second, and swallows by the minute."""
+        """Long enough to hold a few sounds: bowel sounds come often, and swallows seldom."""
         bursts = self.spec is not None and self.spec.merge_gap_s <= _BURST_GAP_S
         return _SHORT_STRETCH_S if bursts else _LONG_STRETCH_S
 

@@ -1,6 +1,7 @@
 """What the page draws for some time of a recording."""
 
 import base64
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ def picture(sound: Sound, levels: Pyramid, view: View) -> dict[str, Any]:
     samples = length_s * recording.rate_hz * recording.channels
     quick = samples <= _MOST_DECODED_SAMPLES and length_s * len(sound.channels) <= _MOST_CHANNEL_S
     if quick or length_s <= _ALWAYS_DECODED_S:
-        over_floor_db, waves, known = *_decoded(sound, view), 1.0
+        over_floor_db, waves = _decoded(sound, view)
+        known = 1.0
     else:
         over_floor_db, waves = _from_overview(levels, view)
         known = over_floor_db.shape[1] / view.columns
@@ -86,37 +88,25 @@ def marks(
         if len(seen) <= _MOST_MARKS:
             shown["labels"] = [label._asdict() for label in seen]
         else:
-            shown["labelled"] = _coarse(merged([(a.onset_s, a.offset_s) for a in seen]), view)
+            shown["labelled"] = _coarse(merged([label.span for label in seen]), view)
         channels.append(shown)
     return channels
 
 
 def described(rows: np.ndarray, limits: Limits, kinds: Sequence[str]) -> list[dict[str, Any]]:
-    fields = [
-        "sound",
-        "channel",
-        "onset_s",
-        "offset_s",
-        "score",
-        "prominence_db",
-        "kind",
-        "verdict",
-    ]
     return [
         {
-            "sound": sound,
-            "channel": channel,
-            "onset_s": round(onset_s, 6),
-            "offset_s": round(offset_s, 6),
-            "score": round(score, 3),
-            "prominence_db": None if np.isnan(prominence_db) else prominence_db,
-            "kind": kinds[kind],
-            "verdict": Verdict(verdict).name.lower(),
+            "sound": int(row["sound"]),
+            "channel": int(row["channel"]),
+            "onset_s": round(float(row["onset_s"]), 6),
+            "offset_s": round(float(row["offset_s"]), 6),
+            "score": round(float(row["score"]), 3),
+            "prominence_db": None if math.isnan(db := float(row["prominence_db"])) else db,
+            "kind": kinds[row["kind"]],
+            "verdict": Verdict(row["verdict"]).name.lower(),
             "near_miss": not logged,
         }
-        for (sound, channel, onset_s, offset_s, score, prominence_db, kind, verdict), logged in zip(
-            rows[fields].tolist(), passing(rows, limits).tolist(), strict=True
-        )
+        for row, logged in zip(rows, passing(rows, limits).tolist(), strict=True)
     ]
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -145,8 +145,12 @@ class Workbench:
             return []
         with self._lock:
             ordered = self._stretches.in_order(self.analysed_s, self.reviewed)
-            done = (stretch for stretch, _ in takewhile(lambda pair: pair[1], ordered))
-            return list(islice(done, _MOST_SAMPLED_STRETCHES))
+            sample = []
+            for stretch, is_labelled in islice(ordered, _MOST_SAMPLED_STRETCHES):
+                if not is_labelled:
+                    break
+                sample.append(stretch)
+            return sample
 
     def counts(self, limits: Limits) -> dict[str, int]:
         with self._lock:
