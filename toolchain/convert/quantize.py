@@ -78,9 +78,7 @@ def quantize(float_tflite: bytes, ranges: Ranges, activation_bits: int = 8) -> b
 
 
 def _run_quantizer(float_tflite: bytes, statistics: dict, activation_bits: int) -> bytes:
-    """The steps of its `Quantizer`, which would also load the network: that fails while operators
-    go under other names.
-    """
+    """Its `Quantizer` class would load the network first, which fails with renamed operators."""
     recipes = recipe_manager.RecipeManager()
     recipes.load_quantization_recipe(
         recipe.static_wi8_ai8() if activation_bits == 8 else recipe.static_wi8_ai16()
