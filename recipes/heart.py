@@ -6,11 +6,11 @@ from pathlib import Path
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER
+from toolchain.card import with_figures
 from toolchain.card_text import print_outcome
 from toolchain.datasets.circor import read_circor
 from toolchain.datasets.splits import in_split, split_by_person
 from toolchain.tasks.heart.adults import cinc_figures, valve_figures
-from toolchain.tasks.heart.card import with_figures
 from toolchain.tasks.heart.cinc import read_cinc
 from toolchain.tasks.heart.options import Options
 from toolchain.tasks.heart.recipe import train_heart

@@ -5,12 +5,12 @@ It learns from the simulator and DATA. CHECKS is read only afterwards, for the c
 
 import argparse
 import importlib
-from dataclasses import replace
 from pathlib import Path
 
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER, SUFFIX
+from toolchain.card import with_figures
 from toolchain.card_text import card_text
 from toolchain.evaluation.real_sound import card_figures, detector
 from toolchain.spotter.options import Options
@@ -35,8 +35,6 @@ if __name__ == "__main__":
     )
     bundle = train_simulated(recipe, out, options, sources.EVERYTHING)
     figures = card_figures(real_sound.figures(detector(bundle), given.data, given.checks))
-    card = bundle.description.card
-    card = card.model_copy(update={"figures": figures | card.figures})
-    bundle = replace(bundle, description=bundle.description.model_copy(update={"card": card}))
+    bundle = with_figures(bundle, figures)
     bundle.save(out)
     print(card_text(bundle))

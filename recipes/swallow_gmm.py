@@ -4,12 +4,12 @@ It learns from the simulator and DATA. CHECKS is read only afterwards, for the c
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import sources
 
 from edge_runtime.bundle import SHIPPED_FOLDER
+from toolchain.card import with_figures
 from toolchain.card_text import card_text
 from toolchain.evaluation.real_sound import card_figures, detector
 from toolchain.tasks.swallow import real_sound
@@ -25,8 +25,6 @@ if __name__ == "__main__":
     job = simulated_job("swallow-gmm", [given.data], 360, 0, sources.EVERYTHING)
     bundle = train_gmm(job, GmmOptions())
     figures = card_figures(real_sound.figures(detector(bundle), given.data, given.checks))
-    card = bundle.description.card
-    card = card.model_copy(update={"figures": figures | card.figures})
-    bundle = replace(bundle, description=bundle.description.model_copy(update={"card": card}))
+    bundle = with_figures(bundle, figures)
     bundle.save(given.out)
     print(card_text(bundle))

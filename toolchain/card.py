@@ -1,10 +1,11 @@
 """Adding to a model's card."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edge_runtime.bundle import Card
+from edge_runtime.bundle import Bundle, Card
 
 
 def with_additions(
@@ -23,6 +24,14 @@ def with_additions(
             "provenance": card.provenance | dict(provenance or {}),
         }
     )
+
+
+def with_figures(bundle: Bundle, figures: Mapping[str, float]) -> Bundle:
+    """They go before those that the card has."""
+    about = bundle.description
+    rounded = {name: round(value, 4) for name, value in figures.items()}
+    card = about.card.model_copy(update={"figures": rounded | about.card.figures})
+    return replace(bundle, description=about.model_copy(update={"card": card}))
 
 
 def interference_credits(interference: Iterable[Path]) -> list[str]:

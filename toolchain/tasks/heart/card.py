@@ -1,7 +1,6 @@
 """What a heart model's card says: its data, its limits, and its figures on the test people."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from edge_runtime.detectors.heart.finding import CAVEAT, UNCLEAR
 from edge_runtime.signal.offline import hear
 from edge_runtime.signal.spectrum import band_powers
 from edge_runtime.sources.recording import ArrayRecording
-from toolchain.card import interference_credits
+from toolchain.card import interference_credits, with_figures
 from toolchain.datasets.kinds import label_kinds
 from toolchain.datasets.manifest import Entry, credits_of
 from toolchain.evaluation.heart import TITLES, task_section
@@ -75,11 +74,3 @@ def measured(bundle: Bundle, test: Sequence[Entry], rooms: Interference, trials:
         if unclear:
             figures[f"Clips of {kind} called unclear"] = float(np.mean(unclear))
     return with_figures(bundle, figures)
-
-
-def with_figures(bundle: Bundle, figures: Mapping[str, float]) -> Bundle:
-    """They go before those that the card has."""
-    about = bundle.description
-    rounded = {name: round(value, 4) for name, value in figures.items()}
-    card = about.card.model_copy(update={"figures": rounded | about.card.figures})
-    return replace(bundle, description=about.model_copy(update={"card": card}))
