@@ -74,7 +74,6 @@ def _find_belt(
 ) -> _Target:
     """The options decide. With none, it is this computer if that is a belt, or else its belts."""
     from edge_runtime.belt.folder import DEFAULT_FOLDER
-    from firmware_bridge.pairing import paired_belts
 
     local_options = [each for each in ("config", "emulate", "state") if was_typed(context, each)]
     link_options = ("station", "ports", "baud", "bluetooth", "name")
@@ -85,9 +84,15 @@ def _find_belt(
             )
     elif local_options or state or DEFAULT_FOLDER.exists():
         return _Target(link=None, state=state)
-    elif not paired_belts(station_folder(None)):
+    elif not _is_a_station():
         raise _no_belt_in(DEFAULT_FOLDER)
     return _Target(link=search_for_belts(station, ports, baud, bluetooth, name), state=None)
+
+
+def _is_a_station() -> bool:
+    from firmware_bridge.pairing import paired_belts  # A belt need not wait for cryptography.
+
+    return bool(paired_belts(station_folder(None)))
 
 
 def _no_belt_in(folder: Path) -> SomasoundError:
