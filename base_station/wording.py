@@ -30,6 +30,10 @@ def in_words(name: str) -> str:
     return _WORDS.get(name) or name.replace("_", " ")
 
 
+def count_of(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def model_caveat(model: ModelSummary) -> str:
     origin = f"Model {model.name} was trained on {model.trained_on_with_amounts}."
     return " ".join([origin, *model.limits])

@@ -29,6 +29,7 @@ from base_station.fleet.wearers import erase_wearer
 from base_station.store.mending import mend_if_damaged
 from base_station.store.store import STORE_NAME, Belt
 from base_station.store.transfer import add_piece
+from base_station.wording import count_of
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import DamagedError
 from edge_runtime.progress import progress
@@ -45,7 +46,8 @@ class Collected:
     missing: int = 0  # parcels that the home has been asked for
 
     def describe(self) -> str:
-        summary = f"{self.home}: {self.records:,} new records in {self.parcels:,} parcels"
+        records, parcels = count_of(self.records, "new record"), count_of(self.parcels, "parcel")
+        summary = f"{self.home}: {records} in {parcels}"
         return f"{summary}; {self.missing:,} still missing" if self.missing else summary
 
 

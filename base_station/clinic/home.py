@@ -29,6 +29,7 @@ from base_station.clinic.storage import Storage, StorageError, StorageSettings
 from base_station.fleet.wearers import erase_wearer
 from base_station.store.store import STORE_NAME, Store
 from base_station.store.transfer import pieces_of
+from base_station.wording import count_of
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import transaction
 from firmware_bridge.pairing import paired_belts
@@ -41,7 +42,8 @@ class Delivery:
     warnings: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
-        summary = f"clinic: {self.parcels:,} parcels sent in {self.sent_bytes / 1000:,.1f} kB"
+        parcels = count_of(self.parcels, "parcel")
+        summary = f"clinic: {parcels} sent in {self.sent_bytes / 1000:,.1f} kB"
         return "\n  ".join([summary, *self.warnings])
 
 

@@ -60,7 +60,7 @@ class Search:
         if not (belt_ids and allowed):
             return []
         if not find_spec("bleak"):
-            self.bluetooth_problem = install_hint("bluetooth")
+            self.bluetooth_problem = f"its library is missing; {install_hint('bluetooth')}"
             return []
         from firmware_bridge.links.central import open_bluetooth, scan
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from base_station import CLINIC_KEY
 from base_station.store.store import Store
 from base_station.store.takes import delete_takes, wearers_with_takes
+from base_station.wording import count_of
 from edge_runtime.errors import SomasoundError
 from firmware_bridge import messages
 from firmware_bridge.client import Conversation, Peer
@@ -43,7 +44,7 @@ def forget_wearer(
         )
     confirm(f"Delete all of {wearer}'s data for good?")
     said = (
-        f"Deleted {wearer} from the store ({erase_wearer(store, wearer)} runs)."
+        f"Deleted {wearer} from the store ({count_of(erase_wearer(store, wearer), 'run')})."
         " Each belt erases its copy at its next sync"
     )
     holders = [belt for belt in belts if wearer in belt.status["wearers"]]

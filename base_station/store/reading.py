@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import SQLITE_ERRORS, copy_database, holds, is_damage
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
-from edge_runtime.log.records import ROW_COLUMNS, Row
+from edge_runtime.log.records import MAX_NUMBER, ROW_COLUMNS, Row
 from edge_runtime.log.salvage import salvage
 from edge_runtime.log.schema import SCHEMA as LOG_SCHEMA
 from edge_runtime.progress import say
@@ -109,21 +110,32 @@ def _show_records_of(log: Path, store: sqlite3.Connection) -> None:
     Copying a month of records would take several times as long as the report on them.
     """
     store.execute("ATTACH ? AS log", (str(log),))
-    store.executescript(
-        f"""
-        CREATE INDEX runs_by_seq ON runs (seq);
-        CREATE TEMP TABLE extents (run INTEGER PRIMARY KEY, run_seq, last_seq, last_sample, count);
-        INSERT INTO extents
-            SELECT runs.id, found.* FROM (
-                SELECT run, max(seq), max(iif(type IN ('clock', 'charge'), 0, end_sample)), count(*)
-                FROM log.records WHERE type != 'run' GROUP BY run
-            ) AS found JOIN runs ON runs.seq = found.run;
-        UPDATE runs SET (end_sample, records, last_seq) = (last_sample, count, extents.last_seq)
-            FROM extents WHERE run = id;
-        -- Bounds on seq turn a query for one run into a scan of its own part of the log.
-        CREATE TEMP VIEW records AS
-            SELECT seq, extents.run, {", ".join(ROW_COLUMNS)}, NULL AS checksum
-            FROM extents CROSS JOIN log.records AS logged
-            ON seq BETWEEN run_seq + 1 AND last_seq AND logged.run = run_seq;
-        """
+    store.execute("CREATE INDEX runs_by_seq ON runs (seq)")
+    store.execute("UPDATE runs SET records = 0")
+    store.executemany(
+        "UPDATE runs SET last_seq = max(last_seq, ?), end_sample = max(end_sample, ?),"
+        " records = records + ? WHERE seq = ?",
+        list(_run_extents(store)),
     )
+    # Bounds on seq turn a query for one run into a scan of its own part of the log.
+    store.execute(
+        f"""CREATE TEMP VIEW records AS
+        SELECT logged.seq, runs.id AS run, {", ".join(f"logged.{name}" for name in ROW_COLUMNS)},
+            NULL AS checksum
+        FROM runs CROSS JOIN log.records AS logged
+        ON logged.seq BETWEEN runs.seq + 1 AND runs.last_seq AND logged.run = runs.seq"""
+    )
+
+
+def _run_extents(store: sqlite3.Connection) -> Iterator[Row]:
+    """From each run's start to the next: the last number, last sample, count and run."""
+    extent = "max(seq), max(iif(type IN ('clock', 'charge'), 0, end_sample)), count(*), run"
+    between = "FROM log.records WHERE seq > ? AND seq < ?"
+    starts = [seq for (seq,) in store.execute("SELECT seq FROM runs ORDER BY seq")]
+    for bounds in pairwise([*starts, MAX_NUMBER]):
+        query = f"SELECT min(run) = max(run), {extent} {between}"
+        is_one_run, *found = store.execute(query, bounds).fetchone()
+        if is_one_run:  # Nearly always, and grouping takes three times as long.
+            yield tuple(found)
+        else:
+            yield from store.execute(f"SELECT {extent} {between} GROUP BY run", bounds)

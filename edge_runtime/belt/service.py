@@ -131,7 +131,7 @@ class Service:
     def _wearer(self) -> str:
         if not (wearer := self._folder.wearer()):
             wearer = self._folder.assign_wearer()
-            _logger.info("Note: no pseudonym could be read, so the wearer is now %s", wearer)
+            _logger.info("No wearer is assigned, so the belt records for %s", wearer)
         return wearer
 
     def _check_and_publish(self, capture_problem: str) -> None:

@@ -188,7 +188,7 @@ class Config(Table):
     def check_channels(self, channels: int, recording: str) -> None:
         if channels != len(self.sites):
             raise SomasoundError(
-                f"{recording}: {channels} channels, but the config has {len(self.sites)};"
+                f"{recording}: the config needs {len(self.sites)} channels, but it has {channels};"
                 " give a config for this recording, or a task"
             )
 

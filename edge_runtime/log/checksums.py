@@ -43,8 +43,8 @@ def checksum(row: Row) -> int:
 
 def checksum_function() -> Callable[..., int]:
     """`checksum` for SQL, which gives each column as an argument."""
-    pack = msgpack.Packer().pack
-    return lambda *row: zlib.crc32(pack(row)) - 2**31
+    pack, crc32 = msgpack.Packer().pack, zlib.crc32
+    return lambda *row: crc32(pack(row)) - 2**31
 
 
 def with_checksums(rows: list[Row]) -> list[Row]:

@@ -42,6 +42,18 @@ def test_an_undated_run_has_bounds_and_no_time(tmp_path):
     assert {path.name for path in (tmp_path / "edf").iterdir()} == {"dated.edf", "run-2.edf"}
 
 
+def test_runs_that_were_logged_side_by_side_keep_their_own_records(tmp_path):
+    first, second = (replayed(name, events=[(1, 0.5, 0.75)]) for name in ("a.wav", "b.wav"))
+    with EventLog(tmp_path / "log.db") as log:
+        run_ids = [log.start_run(each.run) for each in (first, second)]
+        for batches in zip(first.batches, second.batches, strict=True):
+            for run_id, batch in zip(run_ids, batches, strict=True):
+                log.append(run_id, batch)
+    export_stored(tmp_path / "log.db", tmp_path / "out.coverage.csv")
+    rows = (tmp_path / "out.coverage.csv").read_text().splitlines()[1:]
+    assert rows == ["a.wav,1,usable,0.0,2.0,", "b.wav,1,usable,0.0,2.0,"]
+
+
 def test_dated_runs_share_one_timeline(tmp_path):
     def dated(start):
         clock = WallClock(lambda samples: start.timestamp() + samples / RATE, start.tzinfo)
