@@ -93,8 +93,8 @@ def test_an_outage_loses_nothing_and_wrong_credentials_take_one_line(server, tmp
 
 def test_the_guide_leads_from_nothing_to_a_cohort_table(tmp_path):
     guide = (Path(__file__).parents[2] / "docs/clinic.md").read_text("utf-8")
-    rehearsal = guide.partition("## Rehearse")[2].partition("\n## ")[0]
-    script = "".join(re.findall(r"```sh\n(.*?)```", rehearsal, re.DOTALL))
+    section = guide.partition("## Try it without hardware")[2].partition("\n## ")[0]
+    script = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
     script = f'somasound() {{ (exec "{sys.executable}" -m somasound "$@"); }}\n{script}'
     with (
         (tmp_path / "said.txt").open("w") as said,
