@@ -21,12 +21,11 @@ from base_station.clinic.documents import (
     parcel_name,
     parcel_number,
 )
-from base_station.clinic.ledger import Ledger
 from base_station.clinic.registry import Clinic, open_clinic, require_clinic
 from base_station.clinic.sealing import NotAuthentic
 from base_station.clinic.storage import DRAFT_SUFFIX, StorageError
 from base_station.fleet.wearers import erase_wearer
-from base_station.store.mending import mend_if_damaged
+from base_station.store.mending import mend_if_damaged, mend_if_due
 from base_station.store.store import STORE_NAME, Belt
 from base_station.store.transfer import add_piece
 from base_station.wording import count_of
@@ -35,7 +34,6 @@ from edge_runtime.log.database import DamagedError
 from edge_runtime.progress import progress
 
 _NUMBERS_SHOWN = 8
-_STORE_CHECK_INTERVAL_S = 24 * 3600
 
 
 @dataclass
@@ -62,10 +60,10 @@ class _Known(NamedTuple):
 def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list[str]]:
     """What came from each home, and the notices. `again` reads parcels that were read before."""
     require_clinic(folder)
-    with Ledger(folder) as ledger:  # Checking a large store takes minutes.
-        if again or abs(time.time() - ledger.get("checked_utc_s", 0)) > _STORE_CHECK_INTERVAL_S:
-            mend_if_damaged(folder / STORE_NAME)
-            ledger.set("checked_utc_s", time.time())
+    if again:
+        mend_if_damaged(folder / STORE_NAME)
+    else:
+        mend_if_due(folder / STORE_NAME)
     with open_clinic(folder, storage_may_be_empty=again) as clinic:
         _share_deletions(clinic)
         # A store that was restored from a backup, or mended, lacks what the ledger says it has.

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
-from base_station.store.mending import mend_if_damaged
+from base_station.store.mending import mend_if_due
 from base_station.store.store import STORE_NAME, Store
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import progress
@@ -75,7 +75,7 @@ def nothing_more(peer: Peer, store: Store) -> Conversation[None]:
 def sync_all(
     search: Search, then: AfterSync = nothing_more
 ) -> Iterator[SyncResult | SomasoundError]:
-    mend_if_damaged(search.station / STORE_NAME)
+    mend_if_due(search.station / STORE_NAME)
     search.wanted()
     so_far: dict[str, SyncResult] = {}
     with Store(search.station / STORE_NAME) as store:

@@ -12,7 +12,7 @@ from typing import NoReturn
 from base_station.fleet.connections import AfterSync, nothing_more
 from base_station.fleet.routes import Route, Search
 from base_station.fleet.sync import SyncResult, sync
-from base_station.store.mending import mend_if_damaged
+from base_station.store.mending import CHECK_INTERVAL_S, mend_if_damaged
 from base_station.store.store import STORE_NAME, Store
 from base_station.store.takes import expire_takes
 from edge_runtime.errors import SomasoundError
@@ -23,7 +23,6 @@ from firmware_bridge.client import Conversation, Peer
 _LOOK_INTERVAL_S = 1
 _RETRY_S = 5
 _SCAN_INTERVAL_S = 15
-_STORE_CHECK_INTERVAL_S = 24 * 3600
 
 _UNIT = """\
 [Unit]
@@ -63,7 +62,7 @@ class Watcher:
     ) -> None:
         search.wanted()
         mend_if_damaged(search.station / STORE_NAME)
-        self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
+        self._check_store_at_s = time.monotonic() + CHECK_INTERVAL_S
         Store(search.station / STORE_NAME).db.close()
         self._search, self._interval_s, self._report = search, interval_s, report
         self._then = then
@@ -75,7 +74,7 @@ class Watcher:
         scan_at_s, radio_problem = 0.0, ""
         while True:
             if time.monotonic() >= self._check_store_at_s and not self._syncing:
-                self._check_store_at_s = time.monotonic() + _STORE_CHECK_INTERVAL_S
+                self._check_store_at_s = time.monotonic() + CHECK_INTERVAL_S
                 mend_if_damaged(self._search.station / STORE_NAME)
             expire_takes(self._search.station)
             wired = self._search.wired()

@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
-from base_station.store.store import INSERT_RECORD, Store, corrupt_stores
+from base_station.store.store import INSERT_RECORD, Store, check_stamp, corrupt_stores
 from edge_runtime.log.checksums import all_match, checksum, is_plausible, may_be_of_version_1
 from edge_runtime.log.database import (
     SQLITE_ERRORS,
@@ -35,6 +36,7 @@ from edge_runtime.log.salvage import FoundRow, account_for, found_row
 from edge_runtime.log.schema import STORED_COLUMNS, VERSION_1_FIELDS
 from edge_runtime.progress import say
 
+CHECK_INTERVAL_S = 24 * 3600
 _RECORDS_A_CHECK = 200_000  # about four days of one belt
 _KEY = ("run", "type", "start_sample", "seq")
 # A table without rowids keeps its key in front.
@@ -49,9 +51,24 @@ class _CopiedRow(NamedTuple):
     values: dict[str, Any]
 
 
+def mend_if_due(path: Path) -> None:
+    """A full check reads the whole store, so it is made once a day, or on a sign of damage."""
+    stamp = check_stamp(path)
+    is_recent = stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < CHECK_INTERVAL_S
+    if not (is_recent and path.exists() and is_sound(path, runs_only=True)):
+        mend_if_damaged(path)
+
+
 def mend_if_damaged(path: Path) -> None:
-    if not path.exists() or is_sound(path):
+    if not path.exists():
         return
+    if not is_sound(path):
+        _mend(path)
+    with suppress(OSError):  # On a full disk it is only checked again.
+        check_stamp(path).touch(0o600)
+
+
+def _mend(path: Path) -> None:
     aside = replace_damaged(path, corrupt_stores(path), lambda rebuilt: _salvage(path, rebuilt))
     with Store(path) as store:
         lost = sum(loss.records for loss in store.losses() if loss.cause == STORE_DAMAGE)
@@ -60,10 +77,12 @@ def mend_if_damaged(path: Path) -> None:
         say(f"{lost:,} records are missing. Each belt sends those that it still has when it syncs.")
 
 
-def is_sound(path: Path) -> bool:
+def is_sound(path: Path, *, runs_only: bool = False) -> bool:
     """Check all of its structure, and the checksums of as many runs as take about a second."""
     try:
         with Store(path, create=False) as store:
+            if runs_only:
+                return store.runs_are_sound()
             (verdict,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
             return verdict == "ok" and store.runs_are_sound() and _some_records_are_sound(store)
     except (DamagedError, *SQLITE_ERRORS) as error:

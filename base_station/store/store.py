@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -16,7 +17,7 @@ from base_station.store.runs import StoredRun, read_runs
 from base_station.store.schema import LOG_IDS_OF_WEARER, SAME_LOG, SCHEMA
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.checksums import checksum, with_checksums
-from edge_runtime.log.database import open_database, transaction
+from edge_runtime.log.database import is_damage, open_database, transaction
 from edge_runtime.log.records import (
     DETAIL,
     END,
@@ -82,6 +83,11 @@ def corrupt_stores(path: Path) -> Path:
     return path.with_name(f"{path.name}.corrupt")
 
 
+def check_stamp(path: Path) -> Path:
+    """An empty file, last changed when the store was last checked for damage."""
+    return path.with_name(f"{path.name}.checked")
+
+
 class Store:
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self.path = path
@@ -96,6 +102,9 @@ class Store:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.db.close()
+        if error and is_damage(error):
+            with suppress(OSError):
+                check_stamp(self.path).unlink()  # so that the next sync mends it
         if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
             raise SCHEMA.damaged(self.path) from error
 

@@ -1,10 +1,12 @@
 """Damage to a log or a store alters nothing, blocks nothing, and is counted."""
 
 import json
+import os
 import random
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from itertools import product
 from pathlib import Path
@@ -12,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from base_station.report import write_report
+from base_station.store import mending
 from base_station.store.mending import mend_if_damaged
-from base_station.store.store import STORE_NAME, Store, corrupt_stores
+from base_station.store.store import STORE_NAME, Store, check_stamp, corrupt_stores
 from benchmarks.damage import Trials, write_log
 from edge_runtime.belt.log_writer import LogWriter
 from edge_runtime.errors import SomasoundError
@@ -146,6 +149,26 @@ def test_ctrl_c_during_that_check_is_not_taken_for_damage(rig, monkeypatch):
     monkeypatch.setattr("edge_runtime.log.event_log.checksum_function", lambda: interrupt)
     with pytest.raises(KeyboardInterrupt):
         write_report(rig.belt.log, None)
+
+
+def test_a_store_is_checked_once_a_day_and_as_soon_as_damage_is_met(rig, monkeypatch):
+    rig.record(2000)
+    rig.sync()
+    rig.store.db.close()
+    path, checks = rig.station / STORE_NAME, []
+    with monkeypatch.context() as patch:
+        patch.setattr(mending, "_some_records_are_sound", lambda store: not checks.append(store))
+        mending.mend_if_due(path)
+        mending.mend_if_due(path)
+        assert len(checks) == 1
+        os.utime(check_stamp(path), (0, time.time() - mending.CHECK_INTERVAL_S))
+        mending.mend_if_due(path)
+        assert len(checks) == 2
+    zero_page(path, page_holding(path, b"bowel"))
+    with pytest.raises(SomasoundError, match="run somasound sync"):
+        write_report(rig.station, None)
+    mending.mend_if_due(path)
+    assert write_report(rig.station, None).lost_records > 0
 
 
 def test_damage_to_records_that_the_store_has_is_no_loss(rig):
