@@ -52,7 +52,8 @@ RECIPE = TaskRecipe(
         "It counts swallows; it does not judge them, and cannot detect choking.",
         "Not tested on a shirt.",
     ),
-    event_rules={"merge_gap_s": 0.6},
+    # Simulated scenes would choose higher scores, at which half of real mouthfuls have no swallow.
+    event_rules={"merge_gap_s": 0.6, "threshold": 0.4, "min_score": 0.5},
     false_per_hour={"speech": 3, "noise": 25, "airway": 60, "heart": 20},
     steps=4000,
 )
