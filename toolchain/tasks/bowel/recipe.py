@@ -10,7 +10,7 @@ from toolchain.simulate.interference import Interference, Kind
 from toolchain.simulate.room import dry_clicks, thumps
 from toolchain.simulate.scene import Scene, bowel_scene, room_scene
 from toolchain.simulate.shapes import coloured_noise, gain, log_uniform, rms, wander
-from toolchain.spotter.scenes import Mixture
+from toolchain.spotter.scenes import DrawScene, Mixture
 from toolchain.spotter.simulated import TaskRecipe
 
 
@@ -81,7 +81,7 @@ def _at(rng: Generator, sound: Floats, low_db: float, high_db: float) -> Floats:
     return sound * np.float32(gain(rng.uniform(low_db, high_db)) / rms(sound))
 
 
-_SHARES = {
+_SHARES: dict[DrawScene, float] = {
     _abdomen: 0.14,
     _busy_gut: 0.27,
     _faint_clicks: 0.14,

@@ -12,7 +12,7 @@ from toolchain.simulate.interference import Interference
 from toolchain.simulate.meal import meal_scene
 from toolchain.simulate.neck import chest_scene, clip_scene, crowded_scene, neck_scene
 from toolchain.simulate.scene import Scene
-from toolchain.spotter.scenes import Mixture
+from toolchain.spotter.scenes import DrawScene, Mixture
 from toolchain.spotter.simulated import TaskRecipe
 
 _SOUNDS: neck_sounds.Shares = {
@@ -51,7 +51,7 @@ def _talk_or_noise(rng: Generator, duration_s: float, rate_hz: int, real: Interf
     )
 
 
-_SHARES = {
+_SHARES: dict[DrawScene, float] = {
     _at_the_neck: 0.4,
     _clip: 0.37,
     _talk_or_noise: 0.13,

@@ -9,7 +9,7 @@ from toolchain.simulate.meal import faint_meal_scene, meal_scene
 from toolchain.simulate.neck import chest_scene, clip_scene, jolted_scene, neck_scene
 from toolchain.simulate.scene import Scene, room_scene
 from toolchain.simulate.shapes import log_uniform
-from toolchain.spotter.scenes import Mixture
+from toolchain.spotter.scenes import DrawScene, Mixture
 from toolchain.spotter.simulated import TaskRecipe
 
 _CLIPS: neck_sounds.Shares = {
@@ -31,7 +31,7 @@ def _clip(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -
     return clip_scene(rng, duration_s, rate_hz, real, _CLIPS)
 
 
-_SHARES = {
+_SHARES: dict[DrawScene, float] = {
     neck_scene: 0.14,
     meal_scene: 0.12,
     faint_meal_scene: 0.12,
