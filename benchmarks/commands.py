@@ -1,6 +1,6 @@
 """Time each command and the API on a small and a large input, beside an earlier release.
 
-python -m benchmarks.commands RELEASE [--only replay] [--training]
+python -m benchmarks.commands RELEASE [--size small] [--only replay] [--only sync] [--slow]
 
 RELEASE is a checkout of that release. All sound and records are simulated. Each figure is the CPU
 time of one run, start-up included. A dash means that the command failed or does not exist.
@@ -56,6 +56,7 @@ _SOUND = (
 )
 _OVER_A_LINK = (
     "sync --station station --port {port}",
+    "sync --station station --port {port} # again, with nothing new",
     "belt assign robin --station station --port {port}",
     "belt errors --station station --port {port}",
     "belt takes --station station --port {port}",
@@ -78,7 +79,8 @@ _RECORDS = (
     "forget wren-4 --station station --yes",
     "belt retire one --station station --yes",
 )
-_TRAINING = (
+_SLOW = (
+    "demo",
     "train bowel clips --fine-tune bowel --steps 20 --out tuned.soma --keras tuned.keras",
     "convert tuned.keras --spec tuned.soma --calibration clips --out converted.soma",
     "distill bowel clips --fine-tune bowel --steps 20 --out student.soma",
@@ -135,21 +137,21 @@ def make_inputs(release: Version, size: Size) -> None:
     release.cpu_s("-c", SIMULATE_DAYS, "station/store.db", str(size.days))
 
 
-def measure(version: Version, size: Size, only: str, training: bool) -> dict[str, float | None]:
+def measure(version: Version, size: Size, only: list[str], slow: bool) -> dict[str, float | None]:
     blanks = {"shirt": _SHIRT, "clips": size.clips, "minutes": max(2, size.clips // 6)}
     times_s = {}
 
     def time_each(lines: tuple[str, ...], **more: str) -> None:
         for line in lines:
-            if only in line:
+            if any(text in line for text in only):
                 times_s[line] = version.command_cpu_s(line.format(**blanks, **more))
 
-    if training:
-        time_each(_TRAINING)
+    if slow:
+        time_each(_SLOW)
         return times_s
     time_each(_SOUND)
     for title, call in _API.items():
-        if only in title:
+        if any(text in title for text in only):
             script = f"import glob, somasound, soundfile; {call.format(**blanks)}"
             times_s[title] = version.cpu_s("-c", script)
     with version.belt_link() as port:
@@ -160,11 +162,15 @@ def measure(version: Version, size: Size, only: str, training: bool) -> dict[str
 
 def main(
     release: Path,
-    only: Annotated[str, typer.Option(help="Run only the commands with this text.")] = "",
-    training: Annotated[bool, typer.Option(help="Time the trainers instead.")] = False,
+    sizes: Annotated[list[str] | None, typer.Option("--size", help="small or large.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Only lines with this text. Name those they need too.")
+    ] = None,
+    slow: Annotated[bool, typer.Option(help="Time the demo and the trainers instead.")] = False,
 ) -> None:
     columns = {}
-    for size_name, size in _SIZES.items():
+    for size_name in sizes or _SIZES:
+        size = _SIZES[size_name]
         with TemporaryDirectory() as name:
             old, new = Version(release, Path(name, "old")), Version(_HERE, Path(name, "new"))
             old.folder.mkdir()
@@ -172,10 +178,10 @@ def main(
             shutil.copytree(old.folder, new.folder)
             with Store(new.folder / "station" / STORE_NAME):
                 pass  # Opening migrates it, which a station does only once.
-            columns[size_name] = measure(new, size, only, training)
-            columns[f"{size_name}, release"] = measure(old, size, only, training)
+            columns[size_name] = measure(new, size, only or [""], slow)
+            columns[f"{size_name}, release"] = measure(old, size, only or [""], slow)
     print(f"| CPU seconds | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for line in columns["small"]:
+    for line in next(iter(columns.values())):
         times_s = [column[line] for column in columns.values()]
         cells = ["-" if time_s is None else f"{time_s:.1f}" for time_s in times_s]
         print(f"| `{line}` | {' | '.join(cells)} |")
