@@ -81,10 +81,8 @@ _RECORDS = (
 )
 _SLOW = (
     "demo",
-    "train bowel clips --fine-tune bowel --steps 20 --out tuned.soma --keras tuned.keras",
-    "convert tuned.keras --spec tuned.soma --calibration clips --out converted.soma",
+    "train bowel clips --fine-tune bowel --steps 20 --out tuned.soma",
     "distill bowel clips --fine-tune bowel --steps 20 --out student.soma",
-    "train swallow --minutes {minutes} --out gmm.soma",
 )
 _API = {
     "API: replay of the shirt": "somasound.replay('{shirt}', config='full-shirt')",
@@ -138,7 +136,7 @@ def make_inputs(release: Version, size: Size) -> None:
 
 
 def measure(version: Version, size: Size, only: list[str], slow: bool) -> dict[str, float | None]:
-    blanks = {"shirt": _SHIRT, "clips": size.clips, "minutes": max(2, size.clips // 6)}
+    blanks = {"shirt": _SHIRT, "clips": size.clips}
     times_s = {}
 
     def time_each(lines: tuple[str, ...], **more: str) -> None:

@@ -11,10 +11,7 @@ from typer import Option
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
 from somasound.commands import belt
-from somasound.commands.options import (
-    JsonFlag,
-    first_argument_from,
-)
+from somasound.commands.options import JsonFlag, first_argument_from
 from somasound.commands.station_options import (
     BAUD,
     Baud,
@@ -104,10 +101,7 @@ def _no_belt_in(folder: Path) -> SomasoundError:
 
 @belt.command()
 @first_argument_from(_find_belt)
-def status(
-    target: _Target,
-    as_json: JsonFlag = False,
-) -> None:
+def status(target: _Target, as_json: JsonFlag = False) -> None:
     """Say how the belt is doing."""
     from edge_runtime.belt.health import read_health
     from edge_runtime.belt.wording import describe_health
@@ -132,7 +126,6 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the microphones, pins, models, disk, clock and links."""
-
     findings: dict[str, Finding] = {}  # by subject, since a link that drops starts over
 
     def report(finding: "Finding") -> None:
@@ -188,10 +181,7 @@ def monitor(
 
 @belt.command()
 @first_argument_from(_find_belt)
-def errors(
-    target: _Target,
-    as_json: JsonFlag = False,
-) -> None:
+def errors(target: _Target, as_json: JsonFlag = False) -> None:
     """List the belt's recent errors, also of earlier boots."""
     from base_station.fleet.bench import get_errors
     from edge_runtime.belt.wording import describe_errors

@@ -184,4 +184,4 @@ def _train_heart(asked: "Options", entries: list["Entry"], out: Path) -> None:
     from toolchain.tasks.heart import options, recipe
 
     base = str(asked.fine_tune) if asked.fine_tune else None
-    recipe.train_heart(entries, out, options.Options(base, (), asked.steps, asked.seed))
+    recipe.train_heart(entries, out, options.Options(base, steps=asked.steps, seed=asked.seed))

@@ -1,6 +1,7 @@
 """Options that name a station or a belt, the link between them, and which records to read."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -82,7 +83,7 @@ def confirmer(yes: bool) -> Callable[[str], bool]:
 
 
 def station_folder(station: Path | None) -> Path:
-    """Every command that uses a station comes through here, so its audio expires here too."""
+    """A station may have no service running, so each use of it deletes the audio that is due."""
     from base_station.store.takes import expire_takes
     from firmware_bridge.pairing import default_station_folder
 
@@ -92,6 +93,7 @@ def station_folder(station: Path | None) -> Path:
 
 
 def source_paths(sources: list[Path] | None, station: Path | None) -> list[Path]:
+    from base_station.store.takes import expire_takes
     from edge_runtime.sources.folders import AUDIO_SUFFIXES
 
     if sources and station:
@@ -99,6 +101,8 @@ def source_paths(sources: list[Path] | None, station: Path | None) -> list[Path]
     for path in sources or ():
         if path.suffix.lower() in AUDIO_SUFFIXES:
             raise SomasoundError(f"{path} is a recording; replay it with --log, and give that log")
+        with suppress(OSError):  # A read-only copy must still be readable.
+            expire_takes(path)
     return sources or [station_folder(station)]
 
 

@@ -98,7 +98,8 @@ def bowel(
 def swallow(
     out: BundleOut,
     manifest: Annotated[
-        Path | None, Argument(help="Labelled recordings. Without it, simulated swallows.")
+        Path | None,
+        Argument(help="Labelled recordings. Without it, simulated swallows amid --interference."),
     ] = None,
     interference: Interference = None,
     method: Annotated[
@@ -152,9 +153,8 @@ def swallow(
             job = labelled_job(name, entries, labels or [], folders, seed)
         else:
             job = simulated_job(name, folders, minutes, seed)
-        options = GmmOptions(
-            "mel" if features == "mfcc" else "linear", gaussians, false_alarm_class
-        )
+        scale: Literal["mel", "linear"] = "mel" if features == "mfcc" else "linear"
+        options = GmmOptions(scale, gaussians, false_alarm_class)
         bundle = train_gmm(job, options)
         bundle.save(out)
     print_outcome(bundle, out, as_json)
@@ -219,7 +219,8 @@ def heart(
     from toolchain.tasks.heart.options import Options
     from toolchain.tasks.heart.recipe import train_heart
 
-    bundle = train_heart(entries, out, Options(fine_tune, interference or (), steps, seed))
+    options = Options(fine_tune=fine_tune, interference=interference or (), steps=steps, seed=seed)
+    bundle = train_heart(entries, out, options)
     print_outcome(bundle, out, as_json)
     say(bundle.description.card.limits[0])
 

@@ -53,3 +53,13 @@ def test_the_doctor_says_when_there_is_no_belt_and_does_not_make_one(tmp_path, m
     with pytest.raises(SomasoundError, match="no belt has run here"):
         invoke("belt", "doctor")
     assert not (tmp_path / "belt").exists()
+
+
+@pytest.mark.parametrize("named_by", [[], ["--station"]])
+def test_reading_a_station_deletes_its_audio_that_is_due(tmp_path, named_by):
+    audio = tmp_path / "takes/wren/abc123-take-1/part-1.flac"  # With no terms, it is due at once.
+    audio.parent.mkdir(parents=True)
+    audio.touch()
+    with pytest.raises(SomasoundError, match="no store"):
+        invoke("export", *named_by, str(tmp_path))
+    assert not audio.exists()
