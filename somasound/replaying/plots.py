@@ -97,10 +97,12 @@ def draw_spectrogram(
         fontsize=10,
         parse_math=False,
     )
-    # Noise hardly compresses, and trying harder would take a third of the picture's time.
-    quickly = {"pil_kwargs": {"compress_level": 1}} if out.suffix.lower() == ".png" else {}
     with private_draft(out, _PICTURE) as draft:
-        figure.savefig(draft, dpi=_DPI, **quickly)
+        if out.suffix.lower() == ".png":
+            # Noise hardly compresses, and trying harder would take a third of the picture's time.
+            figure.savefig(draft, dpi=_DPI, pil_kwargs={"compress_level": 1})
+        else:
+            figure.savefig(draft, dpi=_DPI)
 
 
 def _mark(
