@@ -248,7 +248,7 @@ def bowel_scene(
         typical_db, spread_db, home_hz = rng.uniform(13, 24), 4, rng.uniform(900, 1900)
     if crackling:
         real = interference.draw(rng, "heart", 8 * rate_hz, rate_hz) if rng.random() < 0.4 else None
-        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(25, 54))
+        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(30, 56))
     if per_minute:
         sounds = bowel_sounds(rng, duration_s, rate_hz, sensor.bandwidth_hz, per_minute, home_hz)
         for onset_s, sound in sounds:
