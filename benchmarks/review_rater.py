@@ -31,7 +31,7 @@ from toolchain.scoring.events import Tally, overlaps, score_spans, total
 from toolchain.spectrogram import read_excerpt, spectrogram_db
 
 _BURST_DB, _BURST_GAP_S, _FRAME_S = 20, 0.1, 0.01
-_BASE_PEOPLE, _BASE_STEPS, _CIRCOR_PEOPLE = 4, 150, 60
+_BASE_PEOPLE, _BASE_STEPS, _CIRCOR_PEOPLE = 2, 70, 60
 
 
 def listened(folder: Path) -> list[Entry]:

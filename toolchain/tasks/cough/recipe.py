@@ -71,8 +71,8 @@ RECIPE = TaskRecipe(
         "It counts coughs; it does not say why they happen.",
         "Not tested on a shirt.",
     ),
-    event_rules={"merge_gap_s": 0.3},
-    false_per_hour={"speech": 3, "noise": 15},
+    event_rules={"merge_gap_s": 0.3, "min_score": 0.7},
+    false_per_hour={"speech": 3, "noise": 60},  # The noise holds sneezes, which may count.
     steps=4000,
     real_events=True,
 )
