@@ -28,8 +28,8 @@ _SHARES = {
     (SOFT, False): 0.35,
     (LOUD, False): 0.15,
     (MURMUR, False): 0.5,
-    (NO_MURMUR, True): 0.14,
-    (MURMUR, True): 0.14,
+    (NO_MURMUR, True): 0.1,
+    (MURMUR, True): 0.06,
     (SIMULATED, False): 0.06,
 }
 _NO_ANSWER = -1

@@ -34,7 +34,7 @@ from toolchain.tasks.heart.network import SPEC
 from toolchain.tasks.heart.options import Options
 from toolchain.tasks.heart.takes import Take, take_of
 
-MARKER_STEPS, GRADER_STEPS, FINE_TUNING_STEPS = 8000, 3000, 300
+MARKER_STEPS, GRADER_STEPS, FINE_TUNING_STEPS = 8000, 1500, 300
 _MIN_PEOPLE = 2  # with each class, so that a grader who never heard one has heard another
 
 
