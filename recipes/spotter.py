@@ -16,7 +16,7 @@ from toolchain.evaluation.real_sound import card_figures, detector
 from toolchain.spotter.options import Options
 from toolchain.spotter.simulated import train_simulated
 
-STEPS = {"bowel": 9000, "swallow": 12_000, "cough": 4000}
+STEPS = {"bowel": 24_000, "swallow": 12_000, "cough": 4000}
 NAMES = {"bowel": "bowel-simulated"}
 
 if __name__ == "__main__":

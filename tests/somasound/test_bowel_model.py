@@ -58,7 +58,6 @@ def test_a_least_prominence_leaves_out_faint_events_but_the_log_keeps_them(scene
     assert prominences("export", "log.db") == [event.prominence_db for event in everything]
 
 
-@pytest.mark.xfail(strict=True, reason="The model takes such faint, high clicks for the room's.")
 def test_it_finds_the_labelled_bursts_in_the_real_clip(shared):
     clip = shared / "data/bowel/nowak/0_a.wav"
     with clip.with_suffix(".csv").open() as table:

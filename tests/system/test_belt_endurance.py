@@ -34,4 +34,4 @@ def test_a_long_run_neither_grows_nor_drifts():
 def test_the_whole_shirt_halves_false_events_for_little_recall():
     for alone, together in map(dict.values, measure("shirt_rules.py", "--minutes", "3").values()):
         assert together["false_events"] <= alone["false_events"] / 2
-        assert together["recall"] >= alone["recall"] - 0.05
+        assert together["recall"] >= alone["recall"] - 0.02

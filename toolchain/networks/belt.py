@@ -5,7 +5,6 @@ a pointwise convolution and a reshape instead of a transposed convolution. On so
 plain convolution runs faster than a depthwise one, and trains three times as fast.
 """
 
-from functools import partial
 from typing import Any
 
 import keras
@@ -42,21 +41,18 @@ SPEC = SpotterSpec(
 )
 
 
-def build(
-    frames: int = SPEC.input_frames, columns: int = SPEC.input_columns, dropout: float = 0
-) -> keras.Model:
+def build(frames: int = SPEC.input_frames, columns: int = SPEC.input_columns) -> keras.Model:
     """Map [frames, columns] to a probability in [frames, 1].
 
     `frames` may be any multiple of 32; the weights are the same for all.
     """
     features = keras.Input((frames, columns))
-    fused = partial(_fused, dropout=dropout)
     x = _convolve(layers.Reshape((1, frames, columns))(features), 32, kernel=4, stride=2)
     at_20_ms = _convolve(x, 24, kernel=3)
-    at_80_ms = fused(fused(at_20_ms, 32, kernel=4, stride=4), 32, kernel=5)
-    x = fused(fused(at_80_ms, 48, kernel=4, stride=4), 48, kernel=5)
-    x = fused(_with_summary(x), 48, kernel=5)
-    x = fused(_join(x, at_80_ms), 32, kernel=3)
+    at_80_ms = _fused(_fused(at_20_ms, 32, kernel=4, stride=4), 32, kernel=5)
+    x = _fused(_fused(at_80_ms, 48, kernel=4, stride=4), 48, kernel=5)
+    x = _fused(_with_summary(x), 48, kernel=5)
+    x = _fused(_join(x, at_80_ms), 32, kernel=3)
     x = _convolve(_join(x, at_20_ms), 16, kernel=3)
     return _with_probabilities(features, x)
 
@@ -84,9 +80,8 @@ def _convolve(
     return x if linear else layers.ReLU(6.0)(x)
 
 
-def _fused(x: Tensor, width: int, kernel: int, stride: int = 1, dropout: float = 0) -> Tensor:
-    wide = _convolve(x, 2 * width, kernel, stride)
-    return _narrowed(x, layers.SpatialDropout2D(dropout)(wide) if dropout else wide, width)
+def _fused(x: Tensor, width: int, kernel: int, stride: int = 1) -> Tensor:
+    return _narrowed(x, _convolve(x, 2 * width, kernel, stride), width)
 
 
 def _depthwise(x: Tensor, width: int, kernel: int, stride: int = 1) -> Tensor:

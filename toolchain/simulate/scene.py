@@ -192,9 +192,7 @@ def recorded(rng: Generator, audio: Floats) -> Floats:
     return audio * np.float32(gain(rng.uniform(-50, -0.5)))
 
 
-def room_scene(
-    rng: Generator, duration_s: float, rate_hz: int, real: Interference, *, varied: bool = False
-) -> Scene:
+def room_scene(rng: Generator, duration_s: float, rate_hz: int, real: Interference) -> Scene:
     """No body at all: one real clip by itself, or the room's sounds one after another."""
     samples = round(duration_s * rate_hz)
     kind = _CLIP_KINDS[rng.integers(len(_CLIP_KINDS))]
@@ -210,22 +208,16 @@ def room_scene(
         ]
         if rng.random() < 0.4:
             audio = room.through_body(rng, audio, rate_hz)
-    if varied:
-        audio = _varied(rng, audio, rate_hz, real)
-    if rng.random() < 0.3:  # A noisier recorder hides the faint parts.
-        floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-9, 0))
-        audio += floor * np.float32(rms(audio) * gain(rng.uniform(-50, -10)))
-    return Scene(recorded(rng, audio), rate_hz, [])
-
-
-def _varied(rng: Generator, audio: Floats, rate_hz: int, real: Interference) -> Floats:
-    """At times with a second noise, or swelling and fading."""
+    # There are few recordings of noise, and a network would otherwise learn each by heart.
     if rng.random() < 0.15 and (other := real.draw(rng, "noise", len(audio), rate_hz)) is not None:
         audio = audio + other * np.float32(rms(audio) / rms(other) * gain(rng.uniform(-25, 0)))
     if rng.random() < 0.25:
         swell_db = rng.uniform(3, 14) * wander(rng, len(audio), rng.uniform(0, 4))
         audio = audio * 10 ** (swell_db / 20)
-    return audio
+    if rng.random() < 0.3:  # A noisier recorder hides the faint parts.
+        floor = coloured_noise(rng, len(audio), rate_hz, rng.uniform(-9, 0))
+        audio += floor * np.float32(rms(audio) * gain(rng.uniform(-50, -10)))
+    return Scene(recorded(rng, audio), rate_hz, [])
 
 
 def bowel_scene(
@@ -256,7 +248,7 @@ def bowel_scene(
         typical_db, spread_db, home_hz = rng.uniform(13, 24), 4, rng.uniform(900, 1900)
     if crackling:
         real = interference.draw(rng, "heart", 8 * rate_hz, rate_hz) if rng.random() < 0.4 else None
-        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(30, 56))
+        stage.place_over_floor("bowel", crackle(rng, samples, rate_hz, real), rng.uniform(25, 54))
     if per_minute:
         sounds = bowel_sounds(rng, duration_s, rate_hz, sensor.bandwidth_hz, per_minute, home_hz)
         for onset_s, sound in sounds:

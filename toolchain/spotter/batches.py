@@ -25,7 +25,6 @@ class Augmentation:
     shift_frames: int = 0
     noise: float = 0.0
     stretch_share: float = 0.0
-    warp_share: float = 0.0  # of pitch, and of height over the floor
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,6 @@ class Batches:
         self, rng: Generator, features: Floats, targets: Floats
     ) -> tuple[Floats, Floats]:
         most, frames = self._sampling.augmentation, targets.shape[1]
-        if most.warp_share:
-            features = features @ _warp(rng, most.warp_share, features.shape[-1])
         for copy in features:
             copy[:, _stretch(rng, most.masked_bands, self._spec.spectrum.bands)] = 0
             copy[_stretch(rng, int(most.masked_time_share * frames), frames)] = 0
@@ -145,14 +142,6 @@ def _targets(track: Track, frames: np.ndarray) -> np.ndarray:
 def _start(rng: Generator, anchor: int, size: int, length: int) -> int:
     """Where a stretch of `size` starts that holds `anchor` and, if it can, fits in `length`."""
     return max(0, min(anchor - int(rng.integers(size)), length - size))
-
-
-def _warp(rng: Generator, share: float, bands: int) -> Floats:
-    """A matrix that moves the bands up or down, and makes them all stronger or weaker."""
-    own = np.arange(bands)
-    pitch, height = 1 + share * rng.uniform(-1, 1, 2)
-    sources = ((own + rng.normal(0, 0.5)) * pitch).clip(0, bands - 1)
-    return (height * np.maximum(0, 1 - np.abs(sources - own[:, None]))).astype(np.float32)
 
 
 def _stretch(rng: Generator, most: int, length: int) -> slice:

@@ -26,7 +26,7 @@ _CPU_BATCH, _CPU_CROP_FRAMES = 4, 128
 @dataclass(frozen=True)
 class Recipe:
     spec: SpotterSpec
-    build: Callable[..., keras.Model]  # from frames and columns
+    build: Callable[[int, int], keras.Model]  # from frames and columns
     frame_multiple: int
     sampling: Sampling
     optimizer: Callable[[int, float], keras.optimizers.Optimizer]  # from steps and rate

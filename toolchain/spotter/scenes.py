@@ -118,7 +118,7 @@ class Simulator:
         target = self._target(scene, prominence_db(powers / floors[:, None]))
         if self.spec.min_rise_db:  # The rule decides what is too faint, so the network need not.
             risen = rises(powers, floors, self.spec.min_rise_db).any(axis=0)
-            target[~risen & (target > 0)] = IGNORED
+            target = np.where(target > 0, np.where(risen, 1, IGNORED), target)
         return powers, target
 
     def _target(self, scene: Scene, heights_db: Floats) -> Floats:

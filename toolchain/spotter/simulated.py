@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +14,6 @@ from toolchain.simulate.interference import Interference, Kind
 from toolchain.spotter.options import Options, work_folder
 from toolchain.spotter.scenes import DrawScene, Simulator
 from toolchain.tracks import read_tracks, unlabelled_entries
-
-if TYPE_CHECKING:
-    from toolchain.spotter.recipes import Recipe
 
 _USES_OF_A_SCENE = 12
 _MAX_SCENE_VALUES = 2 * 10**9  # 8 GB
@@ -39,9 +34,6 @@ class TaskRecipe:
     steps: int
     # Pairs of hertz and decibels, between which each band's `min_rise_db` lies.
     min_rise: tuple[tuple[float, float], ...] = ()
-    # Hinder learning the few real recordings by heart.
-    dropout: float = 0.0
-    warp_share: float = 0.0
     real_events: bool = False  # Its scenes mix in real recordings of the sound to find.
 
 
@@ -62,9 +54,11 @@ def train_simulated(
     kind, steps = task.task.name, options.steps or task.steps
     options = replace(options, kind=kind, steps=steps, event_rules=task.event_rules)
     recipe, base = recipe_for(options, out, whole_windows=True)
-    if options.size == "belt" and not base:
-        recipe = _for_task(recipe, task)
     spec, seed = recipe.spec, options.seed
+    if task.min_rise and options.size == "belt" and not base:
+        least_db = np.interp(spec.spectrum.band_edges_hz()[1:-1], *np.transpose(task.min_rise))
+        spec = spec.model_copy(update={"min_rise_db": tuple(least_db.round(1).tolist())})
+        recipe = replace(recipe, spec=spec)
     seen, unseen = (Interference(options.interference, split) for split in ("train", "validation"))
     scenes = max(32, steps * recipe.sampling.batch // _USES_OF_A_SCENE)
     if minutes:
@@ -94,20 +88,6 @@ def train_simulated(
     measure = f"Sample-wise F1 on {'mixed' if task.real_events else 'simulated'} scenes"
     validation = Validation(held_out, eventless, budget, measure)
     return train(recipe, training, validation, base, card=card, out=out)
-
-
-def _for_task(recipe: "Recipe", task: TaskRecipe) -> "Recipe":
-    spec, sampling = recipe.spec, recipe.sampling
-    if task.min_rise:
-        least_db = np.interp(spec.spectrum.band_edges_hz()[1:-1], *np.transpose(task.min_rise))
-        spec = spec.model_copy(update={"min_rise_db": tuple(least_db.round(1).tolist())})
-    augmentation = replace(sampling.augmentation, warp_share=task.warp_share)
-    return replace(
-        recipe,
-        spec=spec,
-        build=partial(recipe.build, dropout=task.dropout),
-        sampling=replace(sampling, augmentation=augmentation),
-    )
 
 
 def _some(files: list[Path]) -> list[Path]:

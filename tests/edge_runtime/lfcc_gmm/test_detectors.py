@@ -165,8 +165,8 @@ def test_prominence_follows_the_sound_and_not_the_sensor(model):
     assert coloured.prominence_db == pytest.approx(plain.prominence_db, abs=3)
 
 
-# The noise is 5 minutes, in which the shipped model has 7 events. One more fails.
-@pytest.mark.parametrize(("kind", "most_an_hour"), [("speech", 5), ("noise", 90)])
+# The noise is 5 minutes, in which the shipped model has 5 events. One more fails.
+@pytest.mark.parametrize(("kind", "most_an_hour"), [("speech", 5), ("noise", 65)])
 def test_held_out_real_sound_gives_few_false_swallows(shared, kind, most_an_hour):
     scenes = list(as_recorded(Interference([shared / "data" / kind], "test"), kind))
     hours = sum(len(each.audio) / each.rate_hz for each in scenes) / 3600

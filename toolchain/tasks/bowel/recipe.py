@@ -102,11 +102,10 @@ RECIPE = TaskRecipe(
     ),
     # Without the onset threshold, a quarter of the events start after their burst's peak.
     # Simulated scenes would choose higher scores, at which real guts lose their fainter bursts.
-    event_rules={"merge_gap_s": 0.1, "onset_threshold": 0.03, "threshold": 0.2, "min_score": 0.4},
-    false_per_hour={"speech": 5, "noise": 70, "airway": 60, "heart": 300},
+    event_rules={"merge_gap_s": 0.1, "onset_threshold": 0.03, "threshold": 0.2, "min_score": 0.35},
+    # These only catch a run that went badly. A shirt also rejects noise across its channels.
+    false_per_hour={"speech": 5, "noise": 130, "airway": 120, "heart": 400},
     steps=6000,
-    dropout=0.15,
-    warp_share=0.15,
     # A gut has bursts of every loudness, so where its events end is a choice. A sharp one gives
     # two recordings the same events. Noise varies less in the wide high bands, so they need less.
     min_rise=((800, 20), (1300, 13)),

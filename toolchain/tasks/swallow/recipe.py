@@ -1,7 +1,5 @@
 """The swallow spotter: its scenes, its rules for events and its budget for false ones."""
 
-from functools import partial
-
 from numpy.random import Generator
 
 from edge_runtime.tasks import SWALLOW
@@ -40,7 +38,7 @@ _SHARES: dict[DrawScene, float] = {
     _short_take: 0.1,
     _clip: 0.18,
     jolted_scene: 0.08,
-    partial(room_scene, varied=True): 0.2,
+    room_scene: 0.2,
     chest_scene: 0.06,
 }
 
