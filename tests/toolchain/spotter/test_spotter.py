@@ -61,6 +61,15 @@ def test_a_minute_of_one_person_fine_tunes_the_shipped_model(entries, tmp_path):
     assert f"From {base.name}: {base.card.limits[0]}" in card.limits
 
 
+@pytest.mark.parametrize(("height_db", "rule_stays"), [(25, True), (6, False)])
+def test_the_rise_rule_goes_if_a_study_labels_fainter_sounds(height_db, rule_stays):
+    base = Base(find_bundle("bowel"))
+    power = np.ones((1500, base.spec.spectrum.bands), np.float32)
+    power[200:220] = 10 ** (height_db / 10)
+    spec = base.spec_for(base.spec, [Track(power, 0.01, events=np.array([[2.0, 2.2]]))])
+    assert (spec.min_rise_db is not None) is rule_stays
+
+
 def test_a_fine_tuned_model_logs_its_bases_kind_unless_told():
     assert Options(fine_tune="swallow").logged_kind() == "swallow"
     assert Options(fine_tune="swallow", kind="sip").logged_kind() == "sip"
