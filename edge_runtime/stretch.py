@@ -15,7 +15,7 @@ from edge_runtime.shirt.checks import ShirtChecks
 from edge_runtime.shirt.compare import Comparer
 from edge_runtime.shirt.levels import ChannelReading
 from edge_runtime.shirt.static import StaticFinder
-from edge_runtime.signal.formats import Audio, Formats, joined
+from edge_runtime.signal.formats import Audio, Formats, concatenated
 from edge_runtime.signal.quality import (
     SILENT,
     STATIC,
@@ -130,7 +130,7 @@ class Stretch:
                 self._static.hear(np.hstack(powers), block[0].start, self._unrhythmic)
         pieces, self._block_audio = self._block_audio, []
         if block:
-            self._detect(joined(list(map(self._without_faults, block, pieces))))
+            self._detect(concatenated(list(map(self._without_faults, block, pieces))))
 
     def _without_faults(self, tick: Tick, audio: Audio) -> Audio:
         """A faulty second would set the floor, or pass for noise, in the usable sound around it."""

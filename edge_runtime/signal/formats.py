@@ -52,5 +52,5 @@ class Formats:
         return audio
 
 
-def joined(pieces: Sequence[Audio]) -> Audio:
+def concatenated(pieces: Sequence[Audio]) -> Audio:
     return {form: np.hstack([piece[form] for piece in pieces]) for form in pieces[0]}
