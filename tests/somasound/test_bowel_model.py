@@ -83,6 +83,13 @@ def test_false_events_an_hour_on_held_out_sound(shared, kind, most):
     assert events_per_hour(kind, detect, map(Clip.read, files)).value <= most
 
 
+def test_false_events_an_hour_on_all_held_out_noise(shared):
+    """The published figure: 6 events in 5 minutes. One more fails."""
+    files = Interference([shared / "data"], "test").files["noise"]
+    detect = detector(shipped_bundle("bowel"))
+    assert events_per_hour("noise", detect, map(Clip.read, files)).value <= 80
+
+
 @pytest.mark.parametrize("slope_db", [0, -3, -6])
 @pytest.mark.parametrize("level", [1e-4, 0.1])
 def test_steady_noise_gives_no_events(slope_db, level):
