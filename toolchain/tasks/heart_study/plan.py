@@ -23,7 +23,7 @@ class Budget(NamedTuple):
 _PAPERS_CODEBOOKS = (125, 250, 500, 1000, 2000)
 BUDGETS = {
     "small": Budget(_PAPERS_CODEBOOKS, 8, 128, 32, 5, 200, 32, 250),
-    "full": Budget(_PAPERS_CODEBOOKS, 1, 224, 256, 1, 4000, 64, 5000),
+    "full": Budget(_PAPERS_CODEBOOKS, 1, 224, 128, 5, 2000, 64, 5000),
 }
 
 
