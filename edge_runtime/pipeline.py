@@ -84,13 +84,14 @@ class Pipeline:
         if self._stretch is None:
             batch = self.finish()
             self._stretch = Stretch(self.position, self._channels, self._assignments, self._rules)
-            # Laid out as the blocks are, so that filling it is a plain copy.
-            self._partial_tick = np.empty_like(block, shape=(TICK_FRAMES, self._channels))
         self.position += len(block)
         while len(block):
             room = TICK_FRAMES - self._partial_frames
             piece, block = block[:room], block[room:]
             if len(piece) < TICK_FRAMES:
+                if not len(self._partial_tick):  # A live belt's blocks are whole ticks.
+                    # Laid out as the blocks are, so that filling it is a plain copy.
+                    self._partial_tick = np.empty_like(piece, shape=(TICK_FRAMES, self._channels))
                 self._partial_tick[self._partial_frames :][: len(piece)] = piece
                 self._partial_frames = (self._partial_frames + len(piece)) % TICK_FRAMES
                 if self._partial_frames:

@@ -10,9 +10,12 @@ _CACHED_SAMPLES = 2**16  # So many stay in the cache while each channel is picke
 class Frames:
     """Frame `i` starts `lead` samples before sample `i * hop`. Edges hold their last value."""
 
-    def __init__(self, length: int, hop: int, channels: int, lead: int = 0) -> None:
+    def __init__(
+        self, length: int, hop: int, channels: int, lead: int = 0, room_frames: int = 0
+    ) -> None:
+        """It grows beyond `room_frames` as needed, but that leaves holes in the heap."""
         self._length, self._hop, self._lead = length, hop, lead
-        self._buffer = np.empty((channels, 2 * length), np.float32)
+        self._buffer = np.empty((channels, 2 * length + room_frames * hop), np.float32)
         self._held = 0
         self._started = False
 
@@ -42,20 +45,21 @@ class Frames:
         last = self._buffer[:, max(0, self._held - 1) : self._held]
         self.hold(np.repeat(last, self._length - self._lead - 1, axis=1))
 
-    def samples(self, first_frame: int, frames: int) -> Floats:
-        """A view of the hops of some ready frames, as [channels, samples]."""
-        start = self._lead + first_frame * self._hop
-        return self._buffer[:, start : start + frames * self._hop]
+    def samples(self, frames: int) -> Floats:
+        """A view of the hops of the first frames, as [channels, samples]."""
+        return self._buffer[:, self._lead : self._lead + frames * self._hop]
 
-    def multiply(self, weights: Floats, first_sample: int, out: Floats) -> None:
-        """Fill [channels, frames, columns]. `weights` are for all channels, or for each."""
-        hop, buffer, length = self._hop, self._buffer, weights.shape[-2]
-        shape, strides = (len(buffer), out.shape[1], length), (buffer.strides[0], 4 * hop, 4)
+    def multiply(
+        self, weights: Floats, first_sample: int, out: Floats, rows: int | slice = slice(None)
+    ) -> None:
+        """Fill [channels, frames, columns], or one row's [frames, columns]."""
+        hop, buffer, length = self._hop, self._buffer, len(weights)
+        shape, strides = (len(buffer), out.shape[-2], length), (buffer.strides[0], 4 * hop, 4)
         frames: Floats = np.ndarray(shape, np.float32, buffer.data, 4 * first_sample, strides)
         # BLAS refuses rows that overlap, so take every n-th frame at a time and copy nothing.
         phases = -(-length // hop)
         for phase in range(phases):
-            np.matmul(frames[:, phase::phases], weights, out=out[:, phase::phases])
+            np.matmul(frames[rows, phase::phases], weights, out=out[..., phase::phases, :])
 
     def drop(self, frames: int) -> None:
         used = frames * self._hop

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Literal, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from edge_runtime import i2s
@@ -115,19 +116,22 @@ class WhitenedSpectrum:
 
     def __init__(self, spec: SpectrumSpec, whitening: Whitening, channels: int) -> None:
         self._spec, self._whitening, self._channels = spec, whitening, channels
-        lead = (spec.frame_samples - spec.hop_samples) // 2 + whitening.order
         self._frames = Frames(
-            spec.frame_samples + whitening.order, spec.hop_samples, channels, lead
+            spec.frame_samples + whitening.order,
+            spec.hop_samples,
+            channels,
+            lead=(spec.frame_samples - spec.hop_samples) // 2 + whitening.order,
+            room_frames=2 * whitening.fit_frames,
         )
-        # Both count from the first frame still held, which the last filter was fitted from.
-        self._served = 0
-        self._next_fit_end = whitening.fit_frames
+        self._served = 0  # of the frames that are held, which the next filter is fitted to
+        self._taps: Floats | None = None  # the last filter
+        self._started = False
 
     @property
     def ready_frames(self) -> int:
-        step = self._whitening.step_frames
-        fits = (self._frames.ready_frames - self._next_fit_end) // step + 1
-        return self._next_fit_end + (fits - 1) * step - self._served if fits > 0 else 0
+        fit, step = self._whitening.fit_frames, self._whitening.step_frames
+        beyond_fit = self._frames.ready_frames - fit
+        return fit + beyond_fit // step * step - self._served if beyond_fit >= 0 else 0
 
     def feed(self, audio: Floats) -> Floats:
         self.hold(audio)
@@ -137,45 +141,62 @@ class WhitenedSpectrum:
         self._frames.hold(audio)
 
     def take(self) -> Floats:
-        pieces: list[Floats] = [np.empty((self._channels, 0, self._spec.bands), np.float32)]
-        while self._frames.ready_frames >= self._next_fit_end:
-            pieces.append(self._serve_until(self._next_fit_end))
-            self._next_fit_end += self._whitening.step_frames
-        spent = max(0, self._served - self._whitening.fit_frames)
-        self._frames.drop(spent)
-        self._served, self._next_fit_end = self._served - spent, self._next_fit_end - spent
-        return np.concatenate(pieces, axis=1)
+        fit, step = self._whitening.fit_frames, self._whitening.step_frames
+        powers = np.empty((self._channels, self.ready_frames, self._spec.bands), np.float32)
+        unfilled = powers
+        while self._frames.ready_frames >= fit:
+            self._fit(fit)
+            self._serve(unfilled[:, : fit - self._served])
+            unfilled = unfilled[:, fit - self._served :]
+            self._frames.drop(step)
+            self._served = fit - step
+        return powers
 
     def flush(self) -> Floats:
         whole = self.take()
         self._frames.end()
-        if self._frames.ready_frames == self._served:
+        held = self._frames.ready_frames
+        if held == self._served:
             return whole
-        rest = self._serve_until(self._frames.ready_frames)
-        return np.concatenate([whole, self._without_edge(rest[:, ::-1])[:, ::-1]], axis=1)
+        # A short rest is too little to fit a filter to, so the last one goes on.
+        if self._taps is None or 2 * held >= self._whitening.fit_frames:
+            self._fit(held)
+        rest = np.empty((self._channels, held - self._served, self._spec.bands), np.float32)
+        self._serve(rest)
+        self._hide_edge(rest[:, ::-1])
+        return np.concatenate([whole, rest], axis=1)
 
-    def _serve_until(self, end: int) -> Floats:
-        spec, whitening, first = self._spec, self._whitening, self._served
-        fitted = min(end, whitening.fit_frames)
-        audio = self._frames.samples(end - fitted, fitted)
-        self._served = end
-        if _is_constant(audio):  # as on a shirt that is off the body
-            return np.zeros((self._channels, end - first, spec.bands), np.float32)
-        taps = floor_predictors(audio, spec.audio.rate_hz, whitening.order).astype(np.float32)
-        delayed_dfts, taps_to_parts = _whitening_matrices(spec, whitening.order)
+    def _fit(self, frames: int) -> None:
+        """There is no filter for constant audio, as of a shirt that is off the body."""
+        audio, rate_hz = self._frames.samples(frames), self._spec.audio.rate_hz
+        self._taps = None
+        if not _is_constant(audio):
+            self._taps = floor_predictors(audio, rate_hz, self._whitening.order).astype(np.float32)
+
+    def _serve(self, powers: Floats) -> None:
+        """Fill [channels, frames, bands] from the first frame that is not yet served."""
+        spec, taps, is_first = self._spec, self._taps, not self._started
+        self._started = True
+        if taps is None:
+            powers[:] = 0
+            return
+        delayed_dfts, taps_to_parts = _whitening_matrices(spec, self._whitening.order)
         bank = _matrices(spec)[1]
-        weights = (taps @ delayed_dfts).reshape(self._channels, -1, len(bank))
-        parts = np.empty((self._channels, end - first, len(bank)), np.float32)
-        self._frames.multiply(weights, first * spec.hop_samples, parts)
+        dfts = (taps @ delayed_dfts).swapaxes(0, 1)
         band_gains = np.square(taps @ taps_to_parts) @ bank / (bank.sum(axis=0) / 2 + 1e-20)
-        powers = np.square(parts, out=parts) @ (bank / (band_gains[:, None] + 1e-20))
-        return powers if first else self._without_edge(powers)
+        banks = bank / (band_gains[:, None] + 1e-20)
+        # A channel at a time, so that its parts are still in the cache when they are summed.
+        parts = np.empty((powers.shape[1], len(bank)), np.float32)
+        for row in range(self._channels):
+            self._frames.multiply(dfts[row], self._served * spec.hop_samples, parts, row)
+            np.matmul(np.square(parts, out=parts), banks[row], out=powers[row])
+        if is_first:
+            self._hide_edge(powers)
 
-    def _without_edge(self, powers: Floats) -> Floats:
+    def _hide_edge(self, powers: Floats) -> None:
         """Where a rumble starts or stops is a click, once it is whitened."""
         edge = min(round(_EDGE_S / self._spec.hop_s), powers.shape[1] - 1)
         powers[:, :edge] = powers[:, edge, None]
-        return powers
 
 
 def start_spectrum(spec: SpectrumSpec, channels: int) -> Spectrum | WhitenedSpectrum:
@@ -245,10 +266,13 @@ def _matrices(spec: SpectrumSpec) -> tuple[np.ndarray, Floats]:
 
 @cache
 def _whitening_matrices(spec: SpectrumSpec, order: int) -> tuple[Floats, Floats]:
-    """A filter's taps to the DFT matrix that includes the filter, and to its response."""
-    dft = _matrices(spec)[0]
-    delayed = [np.pad(dft, ((order - tap, tap), (0, 0))).ravel() for tap in range(order + 1)]
-    return np.array(delayed, np.float32), _waves(spec, order + 1)[0].astype(np.float32)
+    """A filter's taps to each row of the DFT matrix that includes the filter, and to its response.
+
+    The first is a view of the DFT matrix at every delay, as [rows, taps, parts].
+    """
+    padded = np.pad(_matrices(spec)[0], ((order, order), (0, 0))).astype(np.float32)
+    delayed = sliding_window_view(padded, order + 1, axis=0).mT
+    return delayed, _waves(spec, order + 1)[0].astype(np.float32)
 
 
 def _waves(spec: SpectrumSpec, samples: int) -> tuple[np.ndarray, Floats]:
