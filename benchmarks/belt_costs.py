@@ -28,13 +28,15 @@ _WARM_UP_S = 15
 
 # The service as its unit starts it, with pins that take the light and never give an edge.
 WITH_IDLE_PINS = """
-import os, runpy, types, gpiod
+from edge_runtime.belt.__main__ import do_without_openssl, run_service
+do_without_openssl()
+import os, pathlib, types, gpiod
 from edge_runtime.belt import header_panel
 lines = types.SimpleNamespace(
     fd=os.pipe()[0], set_value=lambda *_: None, get_value=lambda _: 1, release=lambda: None
 )
 header_panel.find_header, gpiod.request_lines = str, lambda *_, **__: lines
-runpy.run_module("edge_runtime.belt", run_name="__main__")
+run_service(pathlib.Path(os.environ["SOMASOUND_STATE"]))
 """
 
 app = typer.Typer()

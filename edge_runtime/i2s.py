@@ -1,10 +1,7 @@
 """The words an SPH0645 sends, and the interface of everything that supplies them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 RATE_HZ = 48_000
 MAX_CHANNELS = 8
@@ -16,8 +13,14 @@ MIN_SAMPLE = -(2**17)
 HEADROOM = 0.5
 WORDS_PER_UNIT = HEADROOM * 2**31
 
-Words = NDArray[np.int32]  # [frames, channels], interleaved as ALSA delivers them
-Floats = NDArray[np.float32]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Words = NDArray[np.int32]  # [frames, channels], interleaved as ALSA delivers them
+    Floats = NDArray[np.float32]
+else:  # The log uses the numbers above, and `belt status` should not wait for NumPy.
+    Words = Floats = Any
 
 
 class Gap(NamedTuple):

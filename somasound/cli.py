@@ -1,5 +1,7 @@
 """The `somasound` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -37,6 +39,11 @@ def load_commands() -> None:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    atexit.register(gc.freeze)  # Collecting every module at exit is a tenth of a short command.
+    if sys.argv[1:3] == ["belt", "run"]:
+        from edge_runtime.belt.__main__ import do_without_openssl
+
+        do_without_openssl()
     _choose_keras_backend()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results are UTF-8 in any locale, as files are.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

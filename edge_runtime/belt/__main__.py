@@ -7,14 +7,21 @@ import logging
 import os
 import signal
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-from edge_runtime.belt.folder import DEFAULT_FOLDER, BeltFolder
-from edge_runtime.belt.recent_errors import keeping_errors
+
+def do_without_openssl() -> None:
+    """The service only hashes its models, for which Python's own SHA-256 needs 4 MB less.
+
+    Call this before anything imports `hashlib`, as pydantic does.
+    """
+    if find_spec("_sha2"):  # Some builds of Python lack it.
+        sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]
 
 
 def run_service(
-    folder: BeltFolder,
+    state: Path | None,
     *,
     config: str | None = None,
     recording: Path | None = None,
@@ -23,7 +30,11 @@ def run_service(
     terminal_panel: bool = False,
 ) -> int:
     """Return the status that the process should exit with."""
+    from edge_runtime.belt.folder import DEFAULT_FOLDER, BeltFolder
+    from edge_runtime.belt.recent_errors import keeping_errors
+
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    folder = BeltFolder(state or DEFAULT_FOLDER)
     with keeping_errors(folder, "service"):  # A broken installation fails at these imports.
         from edge_runtime.belt.capture import capture_from_card, capture_from_file
         from edge_runtime.belt.header_panel import HeaderPanel
@@ -51,4 +62,6 @@ def run_service(
 
 
 if __name__ == "__main__":
-    sys.exit(run_service(BeltFolder(Path(os.environ.get("SOMASOUND_STATE") or DEFAULT_FOLDER))))
+    do_without_openssl()
+    named_state = os.environ.get("SOMASOUND_STATE")
+    sys.exit(run_service(Path(named_state) if named_state else None))

@@ -204,6 +204,7 @@ class EventLog:
         self._db.execute(f"PRAGMA max_page_count = {max(1, database_bytes // self._page_bytes)}")
         self._db.execute(f"PRAGMA wal_autocheckpoint = {journal_bytes // 2 // self._page_bytes}")
         self._db.execute(f"PRAGMA journal_size_limit = {journal_bytes}")
+        self._db.execute("PRAGMA cache_size = -128")  # KiB. Appending touches only the last pages.
 
     def write_in_place(self) -> None:
         """Change the file with no journal on the disk, until `keep_within` is next called.

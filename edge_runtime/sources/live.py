@@ -54,7 +54,7 @@ def to_frames(duration_ns: int) -> int:
 
 
 def live_capture(card: Card, channels: int) -> Capture:
-    """Yields at least every few seconds, and never ends.
+    """Yields at least every few seconds, and never ends. Words are valid until the next block.
 
     A lost or stalled card is reopened, and so is one that overran: the Pi 5's receiver can come
     out of an overrun with channels lost or swapped, and only closing the card stops it.
@@ -113,7 +113,8 @@ class _Inbox:
         self._overran = False
         self._unsettled_frames = SETTLE_FRAMES
         self._expected_ns = self._earliest_ns = 0
-        self._block = self._new_block()
+        self._spare: deque[Words] = deque(maxlen=1)  # Two blocks take turns, unless some wait.
+        self._block = self._empty_block()
         self._filled_frames = self._block_start_ns = 0
 
     def deliver(self, words: Words, start_ns: int, overrun: bool) -> None:
@@ -141,6 +142,7 @@ class _Inbox:
         try:
             while item := self._queue.get(timeout=STALL_S):
                 yield item
+                self._spare.append(item.words)
         except queue.Empty:
             raise SomasoundError(
                 "the sound card has stopped sending; check the overlay, and restart the belt"
@@ -163,7 +165,9 @@ class _Inbox:
             self._lost_to = "overloaded"
         else:
             self._queue.put(_Block(self._block, self._block_start_ns, self._lost_to))
-            self._block, self._lost_to = self._new_block(), ""
+            self._block, self._lost_to = self._empty_block(), ""
 
-    def _new_block(self) -> Words:
+    def _empty_block(self) -> Words:
+        if self._spare:
+            return self._spare.pop()
         return np.empty((BLOCK_FRAMES, self._channels), np.int32)

@@ -117,7 +117,7 @@ def run(
     if fast and loop:
         raise typer.BadParameter("--loop plays in real time; leave out --fast")
     exit_status = run_service(
-        belt_folder(state),
+        state,
         config=config,
         recording=emulate,
         fast=fast,

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +74,8 @@ def test_alsa_and_the_emulator_give_the_same_events(belt_on_alsa, somasound, tmp
         systemd.settimeout(60)
         belt = start(NOTIFY_SOCKET=tmp_path / "notify")
         assert [systemd.recv(64) for _ in range(9)] == [b"READY=1"] + [b"WATCHDOG=1"] * 8
+        if find_spec("_sha2"):
+            assert "_hashlib" not in Path(f"/proc/{belt.pid}/maps").read_text()
         second = somasound("belt", "run", "--state", folder.path, check=False)
         assert "in use by a running belt" in second.stderr
         belt.send_signal(signal.SIGTERM)

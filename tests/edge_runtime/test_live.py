@@ -70,6 +70,18 @@ def test_periods_of_any_length_come_out_as_whole_seconds(lengths):
     assert np.array_equal(np.stack([each.block for each in seconds]).ravel(), words[RATE_HZ:, 0])
 
 
+def test_blocks_take_turns_and_the_one_in_use_is_never_refilled(monkeypatch):
+    card = ScriptedCard(monkeypatch, [(0,), (1,)])
+    capture, blocks = live.live_capture(card, 2), []
+    assert take(capture, 1) == [("starting", 1)]
+    for second in range(2, 10):
+        blocks.append(next(capture).block)
+        blocks[-1][:] = 0
+        card.send(second)
+        assert not blocks[-1].any()
+    assert len(set(map(id, blocks))) == 3  # in use, waiting, and being filled
+
+
 def test_late_readings_do_not_move_the_clock_but_drift_does(monkeypatch):
     card = ScriptedCard(monkeypatch, [(0,), (1,), (2.4,), (3.0002,), (4.0003,)])
     starts_s = [each.start_ns / 1e9 for each in islice(live.live_capture(card, 2), 5)]

@@ -12,6 +12,7 @@ import pytest
 import soundfile
 from matplotlib.image import imread
 
+from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import Coverage, Event, Run
 from toolchain.simulate.interference import Interference
@@ -117,10 +118,12 @@ def test_a_mistake_gets_one_line_and_harms_nothing(somasound, folder, options, c
     ("arguments", "unwanted"),
     [
         (["--help"], {"numpy", "pydantic", "rich"}),
+        (["belt", "status", "--state", "belt"], {"numpy", "cryptography"}),
         (["replay", "takes/a.wav"], {"scipy", "matplotlib", "keras", "tensorflow", "sklearn"}),
     ],
 )
 def test_common_commands_import_nothing_heavy(folder, arguments, unwanted):
+    BeltFolder(folder / "belt").log_file.use(EventLog.runs)
     command = [sys.executable, "-X", "importtime", "-m", "somasound", *arguments]
     timings = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("| ")[2].strip() for line in timings.splitlines()}
