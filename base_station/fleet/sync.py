@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from base_station.fleet.health import corrupt_logs_in, faults_of
 from base_station.fleet.station_clock import is_synchronised
+from base_station.store.anchors import anchors_missing_on
 from base_station.store.losses import BELT_DAMAGE, describe_loss
 from base_station.store.runs import dates_of
 from base_station.store.store import Belt, Store
@@ -167,7 +168,7 @@ def _anchor_clock(peer: Peer, store: Store) -> Conversation[Anchor]:
     anchor = min(readings, key=lambda reading: reading.error_ns)
     store.add_anchor(peer.belt_id, anchor)
     with suppress(Refused):  # by a belt of release 0.2.0, or by a full one
-        for each in anchor, *store.anchors_missing_on(peer.belt_id):
+        for each in anchor, *anchors_missing_on(store.db, peer.belt_id):
             request = messages.KeepAnchor(
                 boot_id=each.boot_id,
                 monotonic_ns=each.monotonic_ns,

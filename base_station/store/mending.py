@@ -9,10 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from base_station.store.intake import INSERT_RECORD
 from base_station.store.losses import STORE_DAMAGE, add_loss
 from base_station.store.schema import COPIED_TABLES, complete_version_1_runs
-from base_station.store.store import INSERT_RECORD, Store, check_stamp, corrupt_stores
-from edge_runtime.log.checksums import all_match, checksum, is_plausible, may_be_of_version_1
+from base_station.store.store import Store, check_stamp, corrupt_stores
+from edge_runtime.log.checksums import IS_UNPROVEN, checksum, is_plausible, select_checking
 from edge_runtime.log.database import (
     SQLITE_ERRORS,
     DamagedError,
@@ -20,10 +21,10 @@ from edge_runtime.log.database import (
     replace_damaged,
     transaction,
 )
+from edge_runtime.log.holes import account_for
 from edge_runtime.log.pages import rows_in
 from edge_runtime.log.records import (
     CHECKSUM,
-    NUMBERED_COLUMNS,
     RUN,
     SEQ,
     START,
@@ -32,8 +33,8 @@ from edge_runtime.log.records import (
     first_seq_of,
     is_lost_row,
 )
-from edge_runtime.log.salvage import FoundRow, account_for, found_row
-from edge_runtime.log.schema import STORED_COLUMNS, VERSION_1_FIELDS
+from edge_runtime.log.salvage import FoundRow, found_row
+from edge_runtime.log.schema import COLUMNS, STORED_COLUMNS, VERSION_1_FIELDS
 from edge_runtime.progress import say
 
 CHECK_INTERVAL_S = 24 * 3600
@@ -41,7 +42,6 @@ _RECORDS_A_CHECK = 200_000  # about four days of one belt
 _KEY = ("run", "type", "start_sample", "seq")
 # A table without rowids keeps its key in front.
 _RECORD_FIELDS = (*_KEY, *(column for column in STORED_COLUMNS if column not in _KEY))
-_SELECT_RECORDS = f"SELECT {', '.join(NUMBERED_COLUMNS)}, checksum FROM records WHERE run = ?"
 
 
 class _CopiedRow(NamedTuple):
@@ -59,10 +59,11 @@ def mend_if_due(path: Path) -> None:
         mend_if_damaged(path)
 
 
-def mend_if_damaged(path: Path) -> None:
+def mend_if_damaged(path: Path, forgetting: str | None = None) -> None:
+    """The records of a wearer who is about to be forgotten need not match their checksums."""
     if not path.exists():
         return
-    if not is_sound(path):
+    if not is_sound(path, forgetting=forgetting):
         _mend(path)
     with suppress(OSError):  # On a full disk it is only checked again.
         check_stamp(path).touch(0o600)
@@ -77,31 +78,35 @@ def _mend(path: Path) -> None:
         say(f"{lost:,} records are missing. Each belt sends those that it still has when it syncs.")
 
 
-def is_sound(path: Path, *, runs_only: bool = False) -> bool:
-    """Check all of its structure, and the checksums of as many runs as take about a second."""
+def is_sound(path: Path, *, runs_only: bool = False, forgetting: str | None = None) -> bool:
+    """Check all of its structure, and the checksums of some runs."""
     try:
         with Store(path, create=False) as store:
             if runs_only:
                 return store.runs_are_sound()
             (verdict,) = store.db.execute("PRAGMA integrity_check(1)").fetchone()
-            return verdict == "ok" and store.runs_are_sound() and _some_records_are_sound(store)
+            is_whole = verdict == "ok" and store.runs_are_sound()
+            return is_whole and _some_records_are_sound(store, forgetting)
     except (DamagedError, *SQLITE_ERRORS) as error:
         if is_damage(error):
             return False
         raise
 
 
-def _some_records_are_sound(store: Store) -> bool:
-    run_ids = [run_id for (run_id,) in store.db.execute("SELECT id FROM runs")]
-    random.shuffle(run_ids)  # so that each has its turn over many syncs
+def _some_records_are_sound(store: Store, left_out_wearer: str | None) -> bool:
+    query = "SELECT id, records FROM runs WHERE wearer IS NULL OR wearer IS NOT ?"
+    runs = store.db.execute(query, (left_out_wearer,)).fetchall()
+    random.shuffle(runs)  # so that each has its turn over many syncs
     checked = 0
-    while run_ids and checked < _RECORDS_A_CHECK:
-        stored = store.db.execute(_SELECT_RECORDS, (run_ids.pop(),))
-        while rows := stored.fetchmany(10_000):
-            unchecked = (row for row in rows if row[CHECKSUM] is None)
-            if not (all_match(rows) and all(map(may_be_of_version_1, unchecked))):
-                return False
-            checked += len(rows)
+    for run_id, records in runs:
+        if checked >= _RECORDS_A_CHECK:
+            break
+        # Version 1 wrote no checksum and no prominence. Reading its texts shows if they are UTF-8.
+        columns = "DISTINCT checksum, prominence_db, type, kind, model, detail"
+        unproven = select_checking(store.db, columns, f"run = ? AND {IS_UNPROVEN}", (run_id,))
+        if any(stated is not None or prominence is not None for stated, prominence, *_ in unproven):
+            return False
+        checked += records
     return True
 
 
@@ -181,7 +186,8 @@ def _account_for_run(
 ) -> None:
     """Note a run's missing records as lost, with the rest of the commits that they were in."""
     run = Run.model_validate_json(detail)
-    stored = db.execute(f"{_SELECT_RECORDS} ORDER BY seq", (run_id,)).fetchall()
+    query = f"SELECT {COLUMNS} FROM records WHERE run = ? ORDER BY seq"
+    stored = db.execute(query, (run_id,)).fetchall()
     rows = [
         (row[SEQ], seq, *row[TYPE:CHECKSUM])
         for row in stored

@@ -15,8 +15,8 @@ from base_station.store.store import STORE_NAME, Store, forgotten_list
 from edge_runtime.belt.folder import BeltFolder
 from edge_runtime.errors import SomasoundError
 from edge_runtime.log.database import SQLITE_ERRORS, copy_database, holds, is_damage
-from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
+from edge_runtime.log.reader import LogReader
 from edge_runtime.log.records import MAX_NUMBER, ROW_COLUMNS, Row
 from edge_runtime.log.salvage import salvage
 from edge_runtime.log.schema import SCHEMA as LOG_SCHEMA
@@ -98,7 +98,7 @@ def _log_as_store(path: Path, original: Path, scratch: Path) -> Iterator[Store]:
 
 def _checked_notes(path: Path) -> tuple[str, list[Row]]:
     """A log's id, and its runs, anchors and losses, once every record has proved sound."""
-    with EventLog(path, create=False) as log:
+    with LogReader(path, create=False) as log:
         if not log.is_intact():
             raise LOG_SCHEMA.damaged(path)
         return log.log_id, log.checked_details()

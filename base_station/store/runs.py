@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from base_station.store.anchors import anchors_by_boot
 from base_station.store.dating import Boot, Dates, date_boots
 from base_station.store.timing import RunClock, Timing, time_runs
 from edge_runtime.i2s import RATE_HZ
@@ -37,7 +38,7 @@ def read_runs(db: sqlite3.Connection, wearer: str | None) -> list[StoredRun]:
 
 
 def dates_of(db: sqlite3.Connection, log_id: str) -> Dates:
-    return date_boots(_boots(_untimed_runs(db, log_id), _anchors(db, log_id)))
+    return date_boots(_boots(_untimed_runs(db, log_id), anchors_by_boot(db, log_id)))
 
 
 def _untimed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
@@ -65,7 +66,7 @@ def _untimed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
 
 def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
     runs = _untimed_runs(db, log_id)
-    dates = date_boots(_boots(runs, _anchors(db, log_id)))
+    dates = date_boots(_boots(runs, anchors_by_boot(db, log_id)))
     clocks = {}
     for each in _live(runs):
         points = db.execute(
@@ -84,18 +85,6 @@ def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
 def _live(runs: Iterable[StoredRun]) -> list[StoredRun]:
     """The moment of a replay says nothing about that of its recording."""
     return [each for each in runs if each.run.recording is None]
-
-
-def _anchors(db: sqlite3.Connection, log_id: str) -> dict[str, list[Anchor]]:
-    rows = db.execute(
-        f"SELECT {', '.join(Anchor._fields)} FROM anchors"
-        " WHERE belt IN (SELECT belt FROM logs WHERE log_id = ?) ORDER BY monotonic_ns",
-        (log_id,),
-    )
-    by_boot = defaultdict(list)
-    for anchor in map(Anchor._make, rows):
-        by_boot[anchor.boot_id].append(anchor)
-    return by_boot
 
 
 def _boots(runs: Sequence[StoredRun], anchors: dict[str, list[Anchor]]) -> list[Boot]:

@@ -14,15 +14,16 @@ from typing import Annotated, Literal, NamedTuple
 import msgpack
 from pydantic import Field, TypeAdapter, ValidationError
 
+from base_station.store.anchors import ANCHOR_COLUMNS
+from base_station.store.intake import Arrival
 from base_station.store.losses import Loss
 from base_station.store.schema import SCHEMA
-from base_station.store.store import Arrival, Store
+from base_station.store.store import Store
 from edge_runtime.errors import describe_invalid
 from edge_runtime.log.checksums import all_match
 from edge_runtime.log.records import (
     CHECKSUM,
     MAX_NUMBER,
-    NUMBERED_COLUMNS,
     RUN,
     SEQ,
     TYPE,
@@ -30,6 +31,7 @@ from edge_runtime.log.records import (
     Row,
     run_row,
 )
+from edge_runtime.log.schema import COLUMNS
 from firmware_bridge import batches
 from firmware_bridge.errors import BadMessage
 from firmware_bridge.messages import Batch, Count, Label, Message, unpack
@@ -128,7 +130,7 @@ def add_piece(store: Store, piece: bytes) -> int:
 def _anchors_of(store: Store, belt: str, sent: dict[str, list[int]]) -> Iterator[_Anchors]:
     """A day of a boot's anchors goes again whenever it has changed."""
     rows = store.db.execute(
-        f"SELECT boot_id || '/' || (slot / {_SLOTS_A_DAY}) AS day, {', '.join(Anchor._fields)}"
+        f"SELECT boot_id || '/' || (slot / {_SLOTS_A_DAY}) AS day, {ANCHOR_COLUMNS}"
         " FROM anchors WHERE belt = ? ORDER BY day, monotonic_ns, source, utc_ns",
         (belt,),
     ).fetchall()
@@ -174,8 +176,7 @@ def _records_of(
     if count and store.db.execute(query, (run_id, after_seq)).fetchone()[0] > count:
         count, after_seq = 0, 0  # A hole among those that were sent has since been filled.
     stored = store.db.execute(
-        f"SELECT {', '.join(NUMBERED_COLUMNS)}, checksum FROM records"
-        " WHERE run = ? AND seq > ? ORDER BY seq",
+        f"SELECT {COLUMNS} FROM records WHERE run = ? AND seq > ? ORDER BY seq",
         (run_id, after_seq),
     )
     run = run_row(seq, detail)

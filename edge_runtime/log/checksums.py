@@ -1,12 +1,16 @@
-"""Telling a sound record from a damaged one. SQLite checks its pages' structure, not their data."""
+"""Telling a sound record from a damaged one. SQLite checks its pages' structure, not their data.
+
+A record's checksum is the CRC-32 of its numbered row as a MessagePack array. Version 1 wrote no
+checksums, so its rows can only be asked to make sense.
+"""
 
 import re
+import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 
 import msgpack
-from pydantic import TypeAdapter
 
 from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.log.records import (
@@ -15,44 +19,57 @@ from edge_runtime.log.records import (
     MAX_NUMBER,
     NUMBERED_COLUMNS,
     RUN,
+    SCORE,
     SEQ,
     TYPE,
-    ClockPoint,
-    Coverage,
-    Event,
-    Mark,
     Row,
     Run,
-    from_row,
-    to_row,
 )
 
-_VERSION_1_TYPES: dict[type, TypeAdapter[Any]] = {
-    kind: TypeAdapter(kind) for kind in (Event, Coverage, Mark, ClockPoint)
-}
-
-
-def checksums(rows: Iterable[Row]) -> list[int]:
-    """The CRC-32 of each row as a MessagePack array, less 2**31, so that SQLite needs 4 bytes."""
-    return [crc - 2**31 for crc in map(zlib.crc32, map(msgpack.Packer().pack, rows))]
+# SQL, for `select_checking`. A record of version 1 is unproven too.
+IS_UNPROVEN = f"(checksum IS NULL OR checksum != checksum_of({', '.join(NUMBERED_COLUMNS)}))"
+_CRC_OFFSET = 2**31  # Less this, a CRC is a signed number that SQLite stores in 4 bytes.
 
 
 def checksum(row: Row) -> int:
-    return zlib.crc32(msgpack.packb(row)) - 2**31
+    return zlib.crc32(msgpack.packb(row)) - _CRC_OFFSET
+
+
+def checksums(rows: Iterable[Row]) -> list[int]:
+    return [crc - _CRC_OFFSET for crc in map(zlib.crc32, map(msgpack.Packer().pack, rows))]
 
 
 def checksum_function() -> Callable[..., int]:
     """`checksum` for SQL, which gives each column as an argument."""
     pack, crc32 = msgpack.Packer().pack, zlib.crc32
-    return lambda *row: crc32(pack(row)) - 2**31
+    return lambda *row: crc32(pack(row)) - _CRC_OFFSET
 
 
 def with_checksums(rows: list[Row]) -> list[Row]:
     return [(*row, its) for row, its in zip(rows, checksums(rows), strict=True)]
 
 
+def select_checking(
+    db: sqlite3.Connection, columns: str, where: str, values: Sequence[int] = ()
+) -> Generator[Row, None, None]:
+    """Query the table `records` with a condition that holds `IS_UNPROVEN`.
+
+    Sound records then stay inside SQLite, which takes half the time of fetching them to check them.
+    """
+    db.create_function("checksum_of", -1, checksum_function())
+    try:
+        yield from db.execute(f"SELECT {columns} FROM records WHERE {where}", values)
+    except sqlite3.OperationalError as error:
+        if "user-defined function" not in str(error):
+            raise
+        # SQLite hides the cause. If plain reading meets no damaged text, it was Ctrl-C.
+        plain = f"SELECT * FROM records WHERE {where.replace(IS_UNPROVEN, 'true')}"
+        deque(db.execute(plain, values), maxlen=0)
+        raise KeyboardInterrupt from error
+
+
 def all_match(stored: list[Row]) -> bool:
-    """Whether rows match the checksums in their last column. Those of version 1 have none."""
+    """Whether rows match the checksums in their last column, where they have one."""
     found = checksums(row[:CHECKSUM] for row in stored)
     return all(row[CHECKSUM] in (None, its) for row, its in zip(stored, found, strict=True))
 
@@ -62,33 +79,41 @@ def is_plausible_state(log_id: object, *seqs: object) -> bool:
     return is_an_id and all(isinstance(seq, int) and 0 <= seq < MAX_NUMBER for seq in seqs)
 
 
-def may_be_of_version_1(row: Row) -> bool:
-    """For a row without a checksum. Version 1 wrote no prominence either.
-
-    A flipped bit can shift a newer row's checksum into that column, and such a row is damaged.
-    """
-    return row[NUMBERED_COLUMNS.index("prominence_db")] is None
-
-
 def is_plausible(row: Row, runs: Mapping[int, Run]) -> bool:
-    """Version 1 wrote no checksums, so its rows can only be asked to make sense."""
-    if not may_be_of_version_1(row):
+    """Whether version 1 could have written this numbered row."""
+    if row[TYPE] == "run":
+        return _is_plausible_run(row)
+    run = runs.get(row[RUN])
+    if run is None or not row[RUN] < row[SEQ] < MAX_NUMBER:
         return False
+    match row[TYPE:SCORE]:
+        case ("event", int(channel), str(kind), int(start), int(end)):
+            is_known = 0 < channel <= len(run.sites) and kind.isidentifier()
+            return is_known and 0 <= start <= end < MAX_NUMBER and _has_plausible_fields(row, run)
+        case ("coverage", int(mask), str(state), int(start), int(end)):
+            is_known = 0 < mask < 2**MAX_CHANNELS and state.isidentifier()
+            makes_sense = is_known and 0 <= start <= end < MAX_NUMBER
+        case ("mark", None, str(), int(start), int(end)):
+            makes_sense = start == end and abs(start) < MAX_NUMBER
+        case ("clock", None, None, int(start), int(end)):
+            makes_sense = max(abs(start), abs(end)) < MAX_NUMBER
+        case _:
+            return False
+    return makes_sense and set(row[SCORE:]) == {None}
+
+
+def _has_plausible_fields(event: Row, run: Run) -> bool:
+    score, level_dbfs, peak_hz, model, also_heard_on, rate_bpm, prominence, detail = event[SCORE:]
+    for number in level_dbfs, peak_hz, also_heard_on, 0 if rate_bpm is None else rate_bpm:
+        if not (isinstance(number, int) and abs(number) < MAX_NUMBER):
+            return False
+    is_a_score = isinstance(score, float) and 0 <= score <= 1
+    return is_a_score and model in run.models and prominence is None and detail is None
+
+
+def _is_plausible_run(row: Row) -> bool:
     try:
-        record = from_row(row[TYPE:])
-        if isinstance(record, Run):
-            return row[SEQ] == row[RUN] and set(row[TYPE + 1 : DETAIL]) == {None}
-        _VERSION_1_TYPES[type(record)].validate_python(record, strict=True)
-        run = runs[row[RUN]]
-    except (ValueError, KeyError):
+        Run.model_validate_json(row[DETAIL])
+    except ValueError:
         return False
-    in_range = all(abs(value) < MAX_NUMBER for value in row if isinstance(value, int))
-    if not (in_range and row[RUN] < row[SEQ] and to_row(record) == row[TYPE:]):
-        return False
-    match record:
-        case Event(channel, kind, start, end, score, model=model):
-            known = model in run.models and 0 < channel <= len(run.sites) and kind.isidentifier()
-            return known and 0 <= start <= end and 0 <= score <= 1
-        case Coverage(mask, state, start, end):
-            return 0 < mask < 2**MAX_CHANNELS and state.isidentifier() and 0 <= start <= end
-    return True
+    return row[SEQ] == row[RUN] and all(value is None for value in row[TYPE + 1 : DETAIL])

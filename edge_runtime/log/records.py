@@ -182,17 +182,18 @@ VERSION_1_COLUMNS = (
 
 
 def to_row(record: Record) -> Row:
+    """With the very values that SQLite and the wire give back, or its checksum would not match."""
     match record:
         case Event():
-            return ("event", *record, None)
+            return _event_row(record)
         case Coverage(mask, state, start, end):
-            return _row("coverage", mask, state, start, end)
+            return _row("coverage", int(mask), str(state), int(start), int(end))
         case Mark(kind, sample):
-            return _row("mark", kind=kind, start=sample, end=sample)
+            return _row("mark", kind=str(kind), start=int(sample), end=int(sample))
         case ClockPoint(sample, monotonic_sample):
-            return _row("clock", start=sample, end=monotonic_sample)
+            return _row("clock", start=int(sample), end=int(monotonic_sample))
         case Charge(percent, state, sample):
-            return _row("charge", percent, state, start=sample, end=sample)
+            return _row("charge", int(percent), str(state), start=int(sample), end=int(sample))
         case Anchor():
             return _row("anchor", start=0, end=0, detail=json.dumps(record._asdict()))
         case Run():
@@ -227,6 +228,25 @@ def anchor_in(row: Row) -> Anchor:
 def run_row(seq: int, detail: str) -> Row:
     """A numbered row, for a run that is JSON already."""
     return (seq, seq, *_row("run", detail=detail))
+
+
+def _event_row(event: Event) -> Row:
+    channel, kind, start, end, score, level_dbfs, peak_hz, model, mask, rate_bpm, prominence = event
+    return (
+        "event",
+        int(channel),
+        str(kind),
+        int(start),
+        int(end),
+        round(100 * float(score)) / 100,
+        int(level_dbfs),
+        int(peak_hz),
+        str(model),
+        int(mask),
+        None if rate_bpm is None else int(rate_bpm),
+        None if prominence is None else int(prominence),
+        None,
+    )
 
 
 def _row(

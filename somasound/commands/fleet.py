@@ -91,7 +91,7 @@ def forget(
     from base_station.store.store import STORE_NAME, Store
 
     folder = station_folder(station)
-    mend_if_damaged(folder / STORE_NAME)
+    mend_if_damaged(folder / STORE_NAME, forgetting=wearer)
     with Store(folder / STORE_NAME, create=unseen) as store:
         print(forget_wearer(store, wearer, confirmer(yes), even_if_unknown=unseen), flush=True)
     if (folder / CLINIC_KEY).exists():

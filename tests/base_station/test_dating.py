@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from base_station.fleet import sync as sync_module
 from base_station.store import runs as runs_module
 from base_station.store import store as store_module
+from base_station.store.anchors import anchors_missing_on
 from base_station.store.dating import Boot, date_boots
 from base_station.store.reading import reading
 from base_station.store.store import STORE_NAME, Store
@@ -120,7 +121,7 @@ def test_anchors_from_before_a_belt_was_upgraded_reach_its_log_once(home, monkey
     home.switch_on(DAY)
     for _ in range(2):
         home.rig.sync()
-    assert home.rig.store.anchors_missing_on(home.rig.belt_id) == []
+    assert anchors_missing_on(home.rig.store.db, home.rig.belt_id) == []
     with reading(home.rig.belt.path) as card:
         assert starts_s(card) == home.starts_s
 

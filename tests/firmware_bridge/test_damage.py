@@ -146,7 +146,7 @@ def test_ctrl_c_during_that_check_is_not_taken_for_damage(rig, monkeypatch):
         raise KeyboardInterrupt
 
     rig.record(9)
-    monkeypatch.setattr("edge_runtime.log.event_log.checksum_function", lambda: interrupt)
+    monkeypatch.setattr("edge_runtime.log.checksums.checksum_function", lambda: interrupt)
     with pytest.raises(KeyboardInterrupt):
         write_report(rig.belt.log, None)
 
@@ -157,7 +157,7 @@ def test_a_store_is_checked_once_a_day_and_as_soon_as_damage_is_met(rig, monkeyp
     rig.store.db.close()
     path, checks = rig.station / STORE_NAME, []
     with monkeypatch.context() as patch:
-        patch.setattr(mending, "_some_records_are_sound", lambda store: not checks.append(store))
+        patch.setattr(mending, "_some_records_are_sound", lambda store, _: not checks.append(store))
         mending.mend_if_due(path)
         mending.mend_if_due(path)
         assert len(checks) == 1

@@ -14,7 +14,8 @@ from base_station.store.timing import Anchor
 from edge_runtime import clock
 from edge_runtime.belt.health import Status
 from edge_runtime.errors import SomasoundError
-from edge_runtime.log.event_log import EventLog, LogState
+from edge_runtime.log.event_log import EventLog
+from edge_runtime.log.reader import LogState
 from edge_runtime.log.records import to_row
 from firmware_bridge.client import Client
 from tests.firmware_bridge.rig import logged, make_records, make_run, stored
