@@ -1,7 +1,7 @@
 """Plays recordings through the belt's own path."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Self
 from edge_runtime.bundle import Bundle, find_bundle, shipped_bundle
 from edge_runtime.config import Config, load_config
 from edge_runtime.errors import SomasoundError
+from edge_runtime.i2s import Gap, Source, Words
 from edge_runtime.log.records import Run
 from edge_runtime.pipeline import Assignment, Batch, describe_run, listen
 from edge_runtime.sources.emulator import EmulatedSource, Emulation
@@ -18,6 +19,8 @@ from edge_runtime.tasks import DEFAULT_TASK
 
 # Loading a model costs more than a short clip does. Threads cannot share an interpreter.
 _last_loaded = threading.local()
+
+Listener = Callable[[Words | Gap], None]
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,18 @@ class Player:
     def bundle_for(self, task: str) -> Bundle | None:
         return next((job.bundle for job in self._jobs if job.bundle.description.task == task), None)
 
-    def start(self, recording: Recording, name: str) -> tuple[Run, Iterator[Batch]]:
-        """The run's record, and its batches, which are computed as they are asked for."""
+    def start(
+        self, recording: Recording, name: str, listeners: Sequence[Listener] = ()
+    ) -> tuple[Run, Iterator[Batch]]:
+        """The run's record, and its batches, which are computed as they are asked for.
+
+        `listeners` are given each block that the belt hears.
+        """
         config = self._config
         if config:
             config.check_channels(recording.channels, name)
         try:
-            source = EmulatedSource(recording, self.emulation)
+            source = _Shared(EmulatedSource(recording, self.emulation), listeners)
         except SomasoundError as error:
             raise SomasoundError(f"{name}: {error}") from error
         assignments = self.assignments(recording.channels)
@@ -86,6 +94,17 @@ class Player:
                 " leave out --task, or choose another model"
             )
         return [Assignment(bundle, ())]
+
+
+class _Shared:
+    def __init__(self, source: Source, listeners: Sequence[Listener]) -> None:
+        self._source, self._listeners, self.channels = source, listeners, source.channels
+
+    def __iter__(self) -> Iterator[Words | Gap]:
+        for block in self._source:
+            for listener in self._listeners:
+                listener(block)
+            yield block
 
 
 def anchored(name: str | Path | None) -> str | None:

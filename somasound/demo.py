@@ -17,13 +17,13 @@ from edge_runtime.log.records import Event, Run
 from edge_runtime.pipeline import Batch
 from edge_runtime.progress import say
 from edge_runtime.replay import Player
-from edge_runtime.sources.emulator import EmulatedSource, Emulation
+from edge_runtime.sources.emulator import Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
 from somasound.demo_week import log_boot, log_week
 from somasound.replaying.hearts import Hearts
-from somasound.replaying.plots import draw_spectrogram
+from somasound.replaying.plots import Spectrogram, save_picture
 from somasound.replaying.summary import Totals, summary_lines
 from toolchain.page import Table, as_text
 from toolchain.scoring.events import score_spans
@@ -54,7 +54,8 @@ def run_demo(out: Path) -> None:
     player = Player(
         config=_SHIRT, emulation=Emulation(roll_off=True, self_noise=True, faults=_FAULTS)
     )
-    run, batches = player.start(FileRecording(audio), audio.name)
+    spectrogram = Spectrogram(len(sites), "png")
+    run, batches = player.start(FileRecording(audio), audio.name, [spectrogram.feed])
     records = [record for batch in batches for record in batch]
 
     say("3/4 Making up a week of such sounds, and uploading the belt's log over a serial port")
@@ -62,8 +63,7 @@ def run_demo(out: Path) -> None:
     synced = upload_over_pty(log, station)
 
     say("4/4 Drawing the picture and the report")
-    source = EmulatedSource(FileRecording(audio), Emulation(faults=_FAULTS))
-    draw_spectrogram(source, _DURATION_S, run, records, picture)
+    save_picture(spectrogram.draw(run, records), picture)
     write_report(station, report)
 
     totals = Totals()

@@ -1,8 +1,10 @@
 """The pictures of `replay --plot`: a recording's spectrogram, with its events marked."""
 
+import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +15,7 @@ from base_station.wording import in_words
 from edge_runtime import i2s
 from edge_runtime.errors import SomasoundError
 from edge_runtime.files import FileKind
-from edge_runtime.i2s import Floats, Gap, Source
+from edge_runtime.i2s import Floats, Gap, Words
 from edge_runtime.log.records import USABLE, Coverage, Event, Run, channels_in
 from edge_runtime.signal.decimate import BELT_AUDIO, Decimator
 from edge_runtime.signal.spectrum import Spectrum, SpectrumSpec
@@ -23,16 +25,18 @@ _PICTURE = FileKind("a picture", _SUFFIXES, rb"\x89PNG|%PDF|<\?xml.*<svg|\xff\xd
 _DPI = 120
 _WIDTH_IN, _PLOT_WIDTH_IN = 13, 11.7
 _LEFT_IN, _TOP_IN, _BOTTOM_IN = 1.1, 0.55, 0.9  # margins
-_MAX_COLUMNS = round(_PLOT_WIDTH_IN * _DPI)  # one for each pixel
+_PIXEL_COLUMNS = round(_PLOT_WIDTH_IN * _DPI)
+_KEPT_COLUMNS = 4 * _PIXEL_COLUMNS
+_SILENCE = 1e-12
 _RANGE_DB = 45
 _COLOURS = ("#00a6d6", "#2ca02c", "#e07b00", "#9467bd", "#d62728", "#8c564b")
 _SPEC = SpectrumSpec(
     audio=BELT_AUDIO,
     frame_samples=160,
     hop_samples=40,
-    fft_samples=320,
-    bands=72,
-    low_hz=25,
+    fft_samples=200,
+    bands=59,  # one for each bin
+    low_hz=0,
     high_hz=2400,
     scale="linear",
 )
@@ -50,11 +54,64 @@ def plot_paths(files: Sequence[str], target: Path) -> dict[str, Path]:
     return {file: target / f"{below[Path(file)]}.png" for file in files}
 
 
-def draw_spectrogram(
-    source: Source, duration_s: float, run: Run, records: Sequence[Event | Coverage], out: Path
-) -> None:
-    image_db = _image_db(source, duration_s)
-    height_in = _TOP_IN + _BOTTOM_IN + max(2.6, 1.15 * source.channels)
+def save_picture(picture: bytes, out: Path) -> None:
+    with private_draft(out, _PICTURE) as draft:
+        draft.write_bytes(picture)
+
+
+class Spectrogram:
+    """Feed it all of a source's blocks. Each column keeps its loudest frame, so clicks show.
+
+    The length is known only at the end, so columns are merged in pairs whenever they run out.
+    """
+
+    def __init__(self, channels: int, picture_format: str) -> None:
+        self._channels, self._format = channels, picture_format
+        self._decimator, self._spectrum = Decimator(BELT_AUDIO, channels), Spectrum(_SPEC, channels)
+        self._columns = np.zeros((channels, _KEPT_COLUMNS, _SPEC.bands), np.float32)
+        self._frames, self._frames_a_column = 0, 1
+
+    def feed(self, block: Words | Gap) -> None:
+        if isinstance(block, Gap):
+            block = np.zeros((block.frames, self._channels), np.int32)
+        self._add(self._spectrum.feed(self._decimator.feed(block)))
+
+    def draw(self, run: Run, records: Sequence[Event | Coverage]) -> bytes:
+        figure = _figure(self.image_db(), self._frames * _SPEC.hop_s, run, records)
+        # Noise hardly compresses, and trying harder would take a third of the picture's time.
+        options: dict[str, Any] = (
+            {"pil_kwargs": {"compress_level": 1}} if self._format == "png" else {}
+        )
+        picture = io.BytesIO()
+        figure.savefig(picture, format=self._format, dpi=_DPI, **options)
+        return picture.getvalue()
+
+    def image_db(self) -> Floats:
+        """End the sound, and return [channels, columns, bands] with at most a column a pixel."""
+        self._add(self._spectrum.feed(self._decimator.flush()))
+        self._add(self._spectrum.flush())
+        used = math.ceil(self._frames / self._frames_a_column)
+        firsts = np.linspace(0, used, min(used, _PIXEL_COLUMNS), endpoint=False, dtype=int)
+        image = np.maximum.reduceat(self._columns[:, :used], firsts, axis=1)
+        return 10 * np.log10(np.maximum(image, _SILENCE))
+
+    def _add(self, power: Floats) -> None:
+        columns, end = self._columns, self._frames + power.shape[1]
+        while end > _KEPT_COLUMNS * self._frames_a_column:
+            half = _KEPT_COLUMNS // 2
+            columns[:, :half], columns[:, half:] = np.maximum(columns[:, ::2], columns[:, 1::2]), 0
+            self._frames_a_column *= 2
+        column_of_frame = np.arange(self._frames, end) // self._frames_a_column
+        touched, firsts = np.unique(column_of_frame, return_index=True)
+        loudest = np.maximum.reduceat(power, firsts, axis=1)
+        columns[:, touched] = np.maximum(columns[:, touched], loudest)
+        self._frames = end
+
+
+def _figure(
+    image_db: Floats, duration_s: float, run: Run, records: Sequence[Event | Coverage]
+) -> Figure:
+    height_in = _TOP_IN + _BOTTOM_IN + max(2.6, 1.15 * len(image_db))
     figure = Figure(figsize=(_WIDTH_IN, height_in))
     margins = {  # An automatic layout would draw everything twice more.
         "left": _LEFT_IN / _WIDTH_IN,
@@ -63,7 +120,7 @@ def draw_spectrogram(
         "bottom": _BOTTOM_IN / height_in,
         "hspace": 0.12,
     }
-    rows = figure.subplots(source.channels, sharex=True, squeeze=False, gridspec_kw=margins)[:, 0]
+    rows = figure.subplots(len(image_db), sharex=True, squeeze=False, gridspec_kw=margins)[:, 0]
     kinds = sorted({record.kind for record in records if isinstance(record, Event)})
     for channel, (axes, image) in enumerate(zip(rows, image_db, strict=True), 1):
         low_db = float(np.quantile(image, 0.2))
@@ -97,12 +154,7 @@ def draw_spectrogram(
         fontsize=10,
         parse_math=False,
     )
-    with private_draft(out, _PICTURE) as draft:
-        if out.suffix.lower() == ".png":
-            # Noise hardly compresses, and trying harder would take a third of the picture's time.
-            figure.savefig(draft, dpi=_DPI, pil_kwargs={"compress_level": 1})
-        else:
-            figure.savefig(draft, dpi=_DPI)
+    return figure
 
 
 def _mark(
@@ -138,30 +190,3 @@ def _mark(
             hatch="//",
             linewidth=0,
         )
-
-
-def _image_db(source: Source, duration_s: float) -> Floats:
-    """[channels, columns, bands]. Each column keeps its loudest frame, so brief clicks show."""
-    frames = max(1, math.ceil(duration_s / _SPEC.hop_s))
-    columns = min(frames, _MAX_COLUMNS)
-    image = np.full((source.channels, columns, _SPEC.bands), 1e-12, np.float32)
-    done = 0
-    for power in _powers(source):
-        if power.shape[1]:
-            column = np.minimum((done + np.arange(power.shape[1])) * columns // frames, columns - 1)
-            touched, first = np.unique(column, return_index=True)
-            loudest = np.maximum.reduceat(power, first, axis=1)
-            image[:, touched] = np.maximum(image[:, touched], loudest)
-            done += power.shape[1]
-    return 10 * np.log10(image)
-
-
-def _powers(source: Source) -> Iterator[Floats]:
-    decimator, spectrum = Decimator(BELT_AUDIO, source.channels), Spectrum(_SPEC, source.channels)
-    for block in source:
-        words = (
-            np.zeros((block.frames, source.channels), np.int32) if isinstance(block, Gap) else block
-        )
-        yield spectrum.feed(decimator.feed(words))
-    yield spectrum.feed(decimator.flush())
-    yield spectrum.flush()

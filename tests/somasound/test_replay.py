@@ -13,8 +13,10 @@ import soundfile
 from matplotlib.image import imread
 
 from edge_runtime.belt.folder import BeltFolder
+from edge_runtime.i2s import Gap
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import Coverage, Event, Run
+from somasound.replaying.plots import Spectrogram
 from toolchain.simulate.interference import Interference
 from toolchain.simulate.shirt import shirt_scene
 
@@ -180,6 +182,30 @@ def test_segments_name_the_model_that_named_them_and_stay_out_of_the_log(somasou
         run, *records = (entry.record for entry in log.entries())
     assert [model.name for model in run.models.values()] == ["swallow"]
     assert {record.kind for record in records if isinstance(record, Event)} == {"swallow"}
+
+
+def test_workers_make_the_same_segments_and_pictures(somasound, folder, tmp_path):
+    def made_with(jobs):
+        pictures = tmp_path / str(jobs)
+        options = ["--task", "swallow", "--segments", "--plot", pictures, "--jobs", jobs]
+        listed = rows(somasound("replay", "takes", *options, cwd=folder).stdout)
+        return listed, {path.name: path.read_bytes() for path in pictures.iterdir()}
+
+    listed, pictures = made_with(jobs=1)
+    assert "other" in {row["kind"] for row in listed}
+    assert pictures.keys() == {"a.wav.png", "b.flac.png"}
+    assert made_with(jobs=2) == (listed, pictures)
+
+
+@pytest.mark.parametrize("seconds", [3, 29, 130])
+def test_a_click_shows_at_its_time_in_a_picture_of_any_length(seconds):
+    spectrogram = Spectrogram(1, "png")
+    for second in range(seconds):
+        words = np.zeros((48_000, 1), np.int32)
+        words[0] = 2**30 if second == 2 else 0
+        spectrogram.feed(Gap(48_000) if second == 1 else words)
+    (image_db,) = spectrogram.image_db()
+    assert abs(image_db.sum(axis=1).argmax() - 2 / seconds * len(image_db)) <= 1.5
 
 
 def test_rows_are_utf_8_in_any_locale(somasound, folder, tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.bundle import SHIPPED_FOLDER, shipped_bundle
-from edge_runtime.detectors.lfcc_gmm.segments import other_segments
+from edge_runtime.detectors.lfcc_gmm.segments import OtherSounds
 from edge_runtime.detectors.methods import start_detector
 from edge_runtime.log.records import Event
 from edge_runtime.pipeline import Assignment, listen
@@ -132,9 +132,10 @@ def test_other_segments_keep_their_time_across_an_overrun():
     audio = with_other_sounds(20, [5, 14])
     overrun = Fault("overrun", start_s=10, end_s=11)
     source = EmulatedSource(ArrayRecording(audio, RATE), Emulation(faults=(overrun,)))
-    found = list(
-        other_segments(source, [1], bundle_named("swallow-gmm"), events_in("swallow", audio))
-    )
+    others = OtherSounds(bundle_named("swallow-gmm"), [1])
+    for block in source:
+        others.feed(block)
+    found = others.finish(events_in("swallow", audio))
     assert [int(each.start_sample / 48_000) for each in found][-2:] == [5, 14]
     assert all(each.start_sample > 1.5 * 48_000 for each in found)  # not the swallow
     assert {each.kind for each in found} <= {"speech", "other"}
