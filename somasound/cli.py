@@ -1,7 +1,5 @@
 """The `somasound` command."""
 
-import atexit
-import gc
 import importlib
 import io
 import os
@@ -39,7 +37,6 @@ def load_commands() -> None:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    atexit.register(gc.freeze)  # Collecting every module at exit is a tenth of a short command.
     if sys.argv[1:3] == ["belt", "run"]:
         from edge_runtime.belt.__main__ import do_without_openssl
 
