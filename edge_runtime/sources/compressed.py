@@ -46,6 +46,10 @@ class FfmpegDecoder:
             f"subfile,,start,{start},end,{end},,:file:{path}"
             for start, end in pairwise([*starts, path.stat().st_size])
         ] or [f"file:{path}"]
+        # The ffmpeg command gives up at such a change in a chain.
+        self._remedy_for_a_change = (
+            "replay each part alone" if starts else "convert it, as with `ffmpeg -i FILE new.wav`"
+        )
         # The first frame tells, as HE-AAC's header gives half its rate.
         with closing(self._timed_frames(0)) as frames:
             _, first = next(frames, (0, None))
@@ -59,8 +63,7 @@ class FfmpegDecoder:
         for start_s, frame in self._timed_frames(first_frame / self.rate_hz - _WARM_UP_S):
             if (frame.sample_rate, frame.layout.nb_channels) != (self.rate_hz, self.channels):
                 raise SomasoundError(
-                    f"its rate or channels change at {start_s:.1f} s;"
-                    " convert it, as with `ffmpeg -i FILE new.wav`"
+                    f"its rate or channels change at {start_s:.1f} s; {self._remedy_for_a_change}"
                 )
             start = round(start_s * self.rate_hz)
             done = min(start, first_frame) if done is None else done
@@ -85,7 +88,7 @@ class FfmpegDecoder:
                         timeline.lose(packet)
                         continue
                     for frame in frames:
-                        yield part_start_s + timeline.place(frame), frame
+                        yield part_start_s + timeline.place(frame, packet.pos), frame
                 timeline.check_end(stream)
             part_start_s += timeline.end_s
 
@@ -117,6 +120,7 @@ class _Timeline:
             self._origin_s = (container.start_time or 0) / av.time_base
         self.end_s = 0.0
         self._skipped = self._damaged = False  # since the last frame
+        self._first_pages: set[int | None] = set()
 
     def passes_over(self, packet: av.Packet, from_s: float) -> bool:
         """These formats stamp packets to the sample, so early ones need no decoding."""
@@ -132,10 +136,14 @@ class _Timeline:
         if self.end_s and not self._skipped and not any(tag in bytes(packet) for tag in _TAGS):
             self._damaged = True
 
-    def place(self, frame: av.AudioFrame) -> float:
+    def place(self, frame: av.AudioFrame, position: int | None) -> float:
         if self._origin_s is None:
             self._origin_s = frame.time or 0.0
         gap_s = 0.0 if frame.time is None else frame.time - self._origin_s - self.end_s
+        if self._format == "ogg" and len(self._first_pages) < 2:
+            # FFmpeg stamps a first page from 0, even if the stream was cut from a longer one.
+            self._first_pages.add(position)
+            self._origin_s, gap_s = self._origin_s + gap_s, 0.0
         # In a bare stream such as MP3, time is only counted, so nothing tells how much was lost.
         if gap_s > _MAX_GAP_S or (self._damaged and self._format not in ("mov", "matroska")):
             raise SomasoundError(f"corrupt: sound is missing at {self.end_s:.1f} s")

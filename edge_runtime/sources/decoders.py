@@ -6,34 +6,34 @@ the sample. All else goes to FFmpeg, which reads to the end whatever a header sa
 
 import io
 import os
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-import numpy as np
 import soundfile
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.sources.audiomoth import with_quiet_stretches
+from edge_runtime.sources.padded import padded_decoder
 from edge_runtime.sources.pcm import SAMPLE_BYTES, Encoding, PcmDecoder
-from edge_runtime.sources.wav import Contents, Extent, find_samples
+from edge_runtime.sources.wav import Contents, after_id3_tags, find_samples, offsets_of
 
 _UNKNOWN_FRAMES = 2**63 - 1
 _OGG_FIRST_PAGE = b"OggS\x00\x02"
 _OGG_PAGE_HEADER_BYTES = 27  # The last counts the lengths that follow it.
-_WMA_HEADER = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
+# FFmpeg would stop at a second header of these, or play it as sound.
+_UNJOINABLE = {
+    bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c"): "WMA",
+    b"Creative Voice F": "VOC",
+    b"NIST_1A\n   1024\n": "SPHERE",
+}
 _MP4_BOX = struct.Struct(">I4sQ")  # size, name, and the true size if the first is 1
-_SEARCHED_BYTES = 2**20  # at a time
-_WAV_FORMAT = struct.Struct("<HHI4xHH")  # tag, channels, rate, bytes in a frame, bits in a sample
-_WAV_EXTENSION = struct.Struct("<18xH4xH")  # bits in use, and the true tag
-_WAV_PCM_TAG, _WAV_EXTENSIBLE_TAG = 1, 0xFFFE
 _WAV_MPEG_TAGS = (b"\x50\x00", b"\x55\x00")
 _MAX_HEADER_BYTES = 2**24
-_PROBED_PLACES, _PROBED_FRAMES = 16, 1024
+_MAX_OGG_SKIP_S = 0.1
 _MAX_TAG_BYTES = 1024  # after a FLAC's last frame
 
 
@@ -59,18 +59,21 @@ class Decoder(Protocol):
 
 
 def open_decoder(path: Path, file: BinaryIO) -> Decoder:
-    if contents := find_samples(file):
+    start = after_id3_tags(file)
+    if contents := find_samples(file, start):
         return _for_wav(path, file, contents)
-    file.seek(0)
-    start = file.read(len(_WMA_HEADER))
-    if start[4:8] == b"ftyp" and _count_mp4_headers(file) > 1:
+    file.seek(start)
+    header = file.read(16)
+    if header[4:8] == b"ftyp" and _count_mp4_headers(file) > 1:
         raise SomasoundError("several MP4 files were joined in it; replay each alone")
-    if start == _WMA_HEADER and len(_offsets_of(_WMA_HEADER, file)) > 1:
-        raise SomasoundError("several WMA files were joined in it; replay each alone")
-    ogg_streams = _offsets_of(_OGG_FIRST_PAGE, file) if start.startswith(b"OggS") else []
+    if header in _UNJOINABLE and any(offsets_of([header], file, start + 1)):
+        raise SomasoundError(
+            f"several {_UNJOINABLE[header]} files were joined in it; replay each alone"
+        )
+    ogg_streams = list(offsets_of([_OGG_FIRST_PAGE], file)) if header.startswith(b"OggS") else []
     if len(ogg_streams) > 1:  # libsndfile would stop at the end of the first.
         return _ffmpeg(path, starts=_chain_starts(file, ogg_streams))
-    if start.startswith((b"fLaC", b"OggS")):
+    if header.startswith((b"fLaC", b"OggS")):
         with suppress(SomasoundError):  # It knows no Speex, nor FLAC in Ogg.
             return SndfileDecoder(path)
     return _ffmpeg(path)
@@ -107,7 +110,16 @@ class SndfileDecoder:
                     yield block[max(0, first_frame - done) :]
                 done += len(block)
             if is_sized_flac and done < sound.frames:
-                raise SomasoundError("corrupt: the file is cut short")
+                raise SomasoundError(
+                    "corrupt: the file is cut short; to keep what it holds,"
+                    " run `ffmpeg -i FILE new.flac`"
+                )
+            missing_s = ((self.frames or 0) - done) / self.rate_hz
+            if self.format == "OGG" and missing_s > _MAX_OGG_SKIP_S:
+                raise SomasoundError(
+                    f"its time stamps skip {missing_s:.1f} s, so later events come too early;"
+                    " fill its pauses with `ffmpeg -i FILE -af aresample=async=1 new.wav`"
+                )
             if is_sized_flac and _goes_on(file):
                 raise SomasoundError(
                     "it holds more sound than its header says;"
@@ -129,16 +141,16 @@ class SndfileDecoder:
 
 def _goes_on(flac: BinaryIO) -> bool:
     """Whether libsndfile has left more unread than a tag or padding."""
-    rest = flac.read(_SEARCHED_BYTES)
+    rest = flac.read(_MAX_HEADER_BYTES)
     is_tag = b"APETAGEX" in rest[-_MAX_TAG_BYTES:]
     return len(rest) > _MAX_TAG_BYTES and not is_tag and any(rest)
 
 
 def _for_wav(path: Path, file: BinaryIO, contents: Contents) -> Decoder:
-    file.seek(0)
+    file.seek(contents.start)
     signature = file.read(4)
     is_big_endian = signature in (b"RIFX", b"FORM", b"caff")
-    if not is_big_endian and (padded := _for_padded_samples(path, file, contents)):
+    if not is_big_endian and (padded := padded_decoder(path, file, contents)):
         return padded
     if contents.format_chunk[:2] not in _WAV_MPEG_TAGS:  # libsndfile guesses an MP3's length.
         if plain := _for_plain_samples(path, file, contents, is_big_endian):
@@ -158,8 +170,9 @@ def _for_plain_samples(
 ) -> PcmDecoder | None:
     """libsndfile names the encoding. It sees the header alone, as what follows may mislead it."""
     first, *others = extents = contents.extents
-    file.seek(0)
-    header = file.read(min(_MAX_HEADER_BYTES, (first.offset or 0) + min(first.length_bytes, 64)))
+    header_end = (first.offset or 0) + min(first.length_bytes, 64)
+    file.seek(contents.start)
+    header = file.read(min(_MAX_HEADER_BYTES, header_end - contents.start))
     with suppress(soundfile.LibsndfileError), _Stream(io.BytesIO(header)) as stated:
         if stated.subtype in SAMPLE_BYTES:
             if (stated.subtype, stated.channels) == ("PCM_16", 1) and not others:
@@ -167,52 +180,6 @@ def _for_plain_samples(
             encoding = Encoding(stated.subtype, is_big_endian and stated.endian != "LITTLE")
             return PcmDecoder(path, stated.samplerate, stated.channels, encoding, extents)
     return None
-
-
-def _for_padded_samples(path: Path, file: BinaryIO, contents: Contents) -> PcmDecoder | None:
-    """For samples with fewer bits than their bytes hold.
-
-    WAV puts those bits at the top, but `arecord` at the bottom, so the samples must tell.
-    """
-    if len(contents.format_chunk) < _WAV_FORMAT.size:
-        return None
-    tag, channels, rate_hz, frame_bytes, bits = _WAV_FORMAT.unpack_from(contents.format_chunk)
-    is_extensible = tag == _WAV_EXTENSIBLE_TAG and len(contents.format_chunk) >= _WAV_EXTENSION.size
-    if is_extensible:
-        bits, tag = _WAV_EXTENSION.unpack_from(contents.format_chunk)
-    width = frame_bytes // max(1, channels)
-    if tag != _WAV_PCM_TAG or (bits, width) not in ((18, 3), (20, 3), (20, 4), (24, 4)):
-        return None
-    values = _probed_values(file, contents.extents[0], frame_bytes, width)
-    spare_bits = 8 * width - bits
-    top, bottom = values >> bits, values % (1 << spare_bits)
-    fits_the_top = not bottom.any()
-    fits_the_bottom = np.isin(top, (0, (1 << spare_bits) - 1)).all()  # zeros, or its sign
-    if fits_the_top and (values.any() or is_extensible):
-        unused_top_bits = 0
-    elif fits_the_bottom:
-        unused_top_bits = spare_bits
-    elif width == 3 or is_extensible:  # All its bits are in use after all.
-        return None
-    else:
-        raise SomasoundError(
-            f"its header says {bits} bits in {width} bytes, which its samples are not;"
-            " export it again"
-        )
-    encoding = Encoding(f"PCM_{8 * width}", unused_top_bits=unused_top_bits)
-    return PcmDecoder(path, rate_hz, channels, encoding, contents.extents)
-
-
-def _probed_values(file: BinaryIO, samples: Extent, frame_bytes: int, width: int) -> np.ndarray:
-    """Samples from all over the file, as unsigned numbers."""
-    assert samples.offset is not None
-    frames, content = samples.length_bytes // frame_bytes, b""
-    for place in range(_PROBED_PLACES):
-        first = frames * place // _PROBED_PLACES
-        file.seek(samples.offset + first * frame_bytes)
-        content += file.read(min(_PROBED_FRAMES, frames - first) * frame_bytes)
-    sample_bytes = np.frombuffer(content, np.uint8, len(content) // width * width)
-    return sample_bytes.reshape(-1, width) @ (1 << 8 * np.arange(width))
 
 
 def _count_mp4_headers(file: BinaryIO) -> int:
@@ -227,15 +194,6 @@ def _count_mp4_headers(file: BinaryIO) -> int:
             count += 1
         start += size
     return count
-
-
-def _offsets_of(signature: bytes, file: BinaryIO) -> list[int]:
-    offsets: list[int] = []
-    for start in range(0, file.seek(0, os.SEEK_END), _SEARCHED_BYTES):
-        file.seek(start)
-        content = file.read(_SEARCHED_BYTES + len(signature) - 1)
-        offsets += [start + match.start() for match in re.finditer(re.escape(signature), content)]
-    return offsets
 
 
 def _chain_starts(ogg: BinaryIO, first_pages: list[int]) -> list[int]:

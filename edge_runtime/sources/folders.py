@@ -16,9 +16,13 @@ AUDIO_SUFFIXES = {
     *(".amr", ".awb", ".3gp", ".3ga", ".3gpp", ".3g2", ".gsm", ".dss"),
     *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".wmv", ".ogv", ".mpg", ".mts", ".flv"),
     *(".mpeg", ".mpga", ".m2ts", ".ts", ".asf", ".m4r", ".eac3", ".tta", ".voc"),
+    *(".mpa", ".adts", ".ogx", ".ogm", ".amb", ".bw64", ".3gp2"),
 }
-# Formats of field recorders, dictaphones, stethoscopes and editors that only their makers read.
-_UNREAD_SUFFIXES = {".wac", ".w4v", ".sud", ".ds2", ".dvf", ".msv", ".zsa", ".aup3", ".vox", ".act"}
+# Formats of field recorders, dictaphones, stethoscopes and editors that we cannot decode.
+_UNREAD_SUFFIXES = {
+    *(".wac", ".w4v", ".sud", ".ds2", ".dvf", ".msv", ".zsa", ".aup3", ".vox", ".act"),
+    *(".mxf", ".ra", ".silk", ".qcp", ".lbc", ".dsf", ".tak", ".mpc", ".shn", ".dts", ".m4p"),
+}
 
 
 def find_recordings(paths: Iterable[str | Path]) -> list[str]:

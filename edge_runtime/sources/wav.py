@@ -5,15 +5,18 @@ that of its first part.
 """
 
 import io
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import BinaryIO, NamedTuple
 
 from edge_runtime.errors import SomasoundError
 
 _MAX_CHUNKS = 1000  # in a row, around the samples
 _MAX_PARTS = 10_000
-_TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG")  # Known by name, so also when they are cut short.
+_SEARCHED_BYTES = 2**20  # at a time
+_ID3_HEADER_BYTES = 10
+_TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APET")  # Known by name, so also when cut short.
 _FORMAT_CHUNKS = (b"fmt ", b"COMM", b"desc")
 
 
@@ -45,6 +48,7 @@ class Extent(NamedTuple):
 
 
 class Contents(NamedTuple):
+    start: int  # of its header
     format_chunk: bytes
     extents: list[Extent]  # one for each part of a joined file
     understated: bool  # whether a reader that trusts the header would miss some
@@ -52,71 +56,104 @@ class Contents(NamedTuple):
 
 class _Chunk(NamedTuple):
     name: bytes
-    start: int
     body: int
     size: int
 
 
-def find_samples(file: BinaryIO) -> Contents | None:
-    """None for another format."""
+def find_samples(file: BinaryIO, start: int) -> Contents | None:
+    """None if another format begins at `start`."""
     file_bytes = file.seek(0, io.SEEK_END)
-    first, next_start = _part(file, 0, file_bytes)
-    if first is None or next_start is None:
+    first, next_start = _part(file, start, file_bytes)
+    if first is None or next_start == file_bytes:
         return first
     extents = list(first.extents)
-    while next_start is not None:
+    while next_start < file_bytes:
         part, next_start = _part(file, next_start, file_bytes)
         if part is None or part.format_chunk != first.format_chunk or len(extents) > _MAX_PARTS:
             raise SomasoundError(
                 "several recordings of different formats were joined in it; replay each alone"
             )
         extents += part.extents
-    return Contents(first.format_chunk, extents, understated=True)
+    return first._replace(extents=extents, understated=True)
 
 
-def _part(file: BinaryIO, start: int, file_bytes: int) -> tuple[Contents | None, int | None]:
-    """The recording whose header is at `start`, and where another starts after it."""
-    file.seek(start)
-    header = file.read(40)
-    dialect = _DIALECTS.get(header[:4])
-    if dialect is None or not header[: dialect.header_bytes].endswith(dialect.forms):
-        return None, None
+def after_id3_tags(file: BinaryIO) -> int:
+    """Where the sound's own header starts. Tag editors put these before a file of any format."""
+    start = file.seek(0)
+    for _ in range(_MAX_CHUNKS):
+        header = file.read(_ID3_HEADER_BYTES)
+        if len(header) < _ID3_HEADER_BYTES or not header.startswith(b"ID3"):
+            break
+        size = sum(byte << 7 * place for place, byte in enumerate(reversed(header[6:])))
+        footer_bytes = _ID3_HEADER_BYTES if header[5] & 0x10 else 0
+        start = file.seek(size + footer_bytes, io.SEEK_CUR)
+    return start
+
+
+def offsets_of(signatures: Collection[bytes], file: BinaryIO, start: int = 0) -> Iterator[int]:
+    """In order. The signatures are of one length."""
+    overlap = max(map(len, signatures)) - 1
+    for block_start in range(start, file.seek(0, io.SEEK_END), _SEARCHED_BYTES):
+        file.seek(block_start)
+        content = file.read(_SEARCHED_BYTES + overlap)
+        found = (re.finditer(re.escape(each), content) for each in signatures if each in content)
+        yield from sorted(block_start + match.start() for matches in found for match in matches)
+
+
+def _part(file: BinaryIO, start: int, file_bytes: int) -> tuple[Contents | None, int]:
+    """The recording whose header is at `start`, and where another starts or the file ends."""
+    signature, dialect = _header_at(file, start)
+    if dialect is None:
+        return None, file_bytes
     format_chunk, long_size = b"", None
-    for name, _, body, size in _chunks(file, dialect, start + dialect.header_bytes, file_bytes):
+    for name, body, size in _chunks(file, dialect, start + dialect.header_bytes, file_bytes):
         if name in _FORMAT_CHUNKS:
             format_chunk = file.read(min(size, 40))
             if name == b"COMM":  # Leave out its count of frames.
                 format_chunk = format_chunk[:2] + format_chunk[6:]
-        elif name == b"ds64" and not header.startswith(b"RIFF"):
+        elif name == b"ds64" and signature != b"RIFF":
             long_size = int.from_bytes(file.read(16)[8:], "little")
         elif name in (b"data", b"SSND"):
-            end = body + (size if long_size is None else long_size)
+            stated_end = body + (size if long_size is None else long_size)
             if name == b"SSND":
                 body = min(file_bytes, body + 8 + int.from_bytes(file.read(4), "big"))
-            elif header.startswith(b"caff"):  # Its samples follow a count of edits.
+            elif signature == b"caff":  # Its samples follow a count of edits.
                 body = min(file_bytes, body + 4)
             # Writers disagree on whether an odd chunk is padded.
-            for after in (end, end + (start - end) % dialect.alignment):
-                if body <= end <= file_bytes and _is_trailer(file, dialect, after, file_bytes):
-                    extents, next_start = _more_samples(file, dialect, after, file_bytes)
-                    stated = Extent(body, end - body)
-                    return Contents(format_chunk, [stated, *extents], bool(extents)), next_start
-            to_the_end = Extent(body, file_bytes - body)
-            return Contents(format_chunk, [to_the_end], understated=end < file_bytes), None
-    return None, None
+            for after in (stated_end, stated_end + (start - stated_end) % dialect.alignment):
+                if body <= stated_end <= file_bytes and _is_trailer(
+                    file, dialect, after, file_bytes
+                ):
+                    end = _next_header(file, _DIALECTS, after, file_bytes)
+                    added = _added_samples(file, dialect, after, end)
+                    extents = [Extent(body, stated_end - body), *added]
+                    return Contents(start, format_chunk, extents, understated=bool(added)), end
+            end = _next_header(file, [signature], body, file_bytes)
+            extents = [Extent(body, end - body)]
+            return Contents(start, format_chunk, extents, understated=stated_end < end), end
+    return None, file_bytes
 
 
-def _more_samples(
-    file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int
-) -> tuple[list[Extent], int | None]:
-    """The samples that a recorder added in further chunks, and where a joined file starts."""
-    extents: list[Extent] = []
-    for name, chunk_start, body, size in _chunks(file, dialect, start, file_bytes):
-        if name in _DIALECTS:
-            return extents, chunk_start
-        if name == b"data":
-            extents.append(Extent(body, min(size, file_bytes - body)))
-    return extents, None
+def _header_at(file: BinaryIO, start: int) -> tuple[bytes, _Dialect | None]:
+    file.seek(start)
+    header = file.read(40)
+    dialect = _DIALECTS.get(header[:4])
+    is_whole = dialect is not None and header[: dialect.header_bytes].endswith(dialect.forms)
+    return header[:4], dialect if is_whole else None
+
+
+def _next_header(file: BinaryIO, signatures: Collection[bytes], start: int, file_bytes: int) -> int:
+    for offset in offsets_of(signatures, file, start):
+        _, dialect = _header_at(file, offset)
+        if dialect:
+            return offset
+    return file_bytes
+
+
+def _added_samples(file: BinaryIO, dialect: _Dialect, start: int, end: int) -> list[Extent]:
+    """Some recorders go on in further chunks."""
+    chunks = _chunks(file, dialect, start, end)
+    return [Extent(body, min(size, end - body)) for name, body, size in chunks if name == b"data"]
 
 
 def _chunks(file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int) -> Iterator[_Chunk]:
@@ -129,7 +166,7 @@ def _chunks(file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int) -> I
         name, size = dialect.chunk.unpack(file.read(dialect.chunk.size))
         if dialect.size_counts_header:
             size = max(0, size - dialect.chunk.size)
-        yield _Chunk(name, start, body, size)
+        yield _Chunk(name, body, size)
         start = body + size + -size % dialect.alignment
 
 

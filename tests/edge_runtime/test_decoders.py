@@ -17,6 +17,7 @@ from edge_runtime.sources.recording import FileRecording, RawFormat
 RATE_HZ = 16_000
 CLICKS_S = [1, 3, 5]
 JOINED_S = [1, 3, 5, 7, 9, 11]
+ID3_TAG = b"ID3\3\0\0\0\0\1\1" + bytes(129)
 
 
 def clicks(rate_hz=RATE_HZ):
@@ -125,6 +126,28 @@ def test_each_stream_of_an_ogg_chain_is_decoded_with_its_own_settings(tmp_path):
     assert clicks_in(path, start_s=8) == pytest.approx(JOINED_S[4:], abs=0.01)
 
 
+def test_a_chained_stream_may_be_cut_from_a_longer_one(tmp_path):
+    options = {"layout": "stereo", "strict": "experimental", "output_ts_offset": "100"}
+    path = encode(tmp_path / "a.ogg", "vorbis", **options)
+    path.write_bytes(2 * path.read_bytes())
+    assert clicks_in(path) == pytest.approx(JOINED_S, abs=0.1)
+
+
+@pytest.mark.parametrize("between", [b"", ID3_TAG, bytes(6)])
+@pytest.mark.parametrize("stated_bytes", [None, 0, 3000, 0xFFFFFFFF])
+def test_a_joined_wav_is_found_whatever_lies_before_it(tmp_path, stated_bytes, between):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, clicks(), RATE_HZ, "PCM_24")  # A header's 44 bytes are no whole samples.
+    whole = path.read_bytes()
+    first = bytearray(whole)
+    if stated_bytes is not None:
+        struct.pack_into("<I", first, 40, stated_bytes)
+    path.write_bytes(first + between + whole)
+    found = np.concatenate(list(FileRecording(path).blocks()))[:, 0]
+    np.testing.assert_allclose(found[-len(clicks()) :], clicks(), atol=1e-6)
+    assert len(found) == pytest.approx(2 * len(clicks()), abs=len(between) / 3)
+
+
 def test_samples_that_go_on_in_a_second_chunk_are_played(tmp_path):
     samples = (clicks() * 2**15).astype("<i2").tobytes()
     whole = wav(samples, bits=16, frame_bytes=2)
@@ -166,6 +189,7 @@ def test_a_pause_in_a_take_keeps_its_length(tmp_path, name):
 @pytest.mark.parametrize(
     ("container", "subtype", "name", "size"),
     [
+        ("WAV", "PCM_16", b"data", "<I"),
         ("WAV", "IMA_ADPCM", b"data", "<I"),
         ("WAV", "MS_ADPCM", b"data", "<I"),
         ("WAV", "GSM610", b"data", "<I"),
@@ -173,24 +197,34 @@ def test_a_pause_in_a_take_keeps_its_length(tmp_path, name):
         ("W64", "PCM_24", b"\x4f\x8e\xdb\x8a", "<Q"),
     ],
 )
-@pytest.mark.parametrize("stated_bytes", [0, 4096])
-def test_a_stale_header_loses_no_sound(tmp_path, container, subtype, name, size, stated_bytes):
+@pytest.mark.parametrize(("stated_bytes", "tag"), [(0, b""), (4096, b""), (4096, ID3_TAG)])
+def test_a_stale_header_loses_no_sound(tmp_path, container, subtype, name, size, stated_bytes, tag):
     path = tmp_path / "died"
     soundfile.write(path, clicks(8000), 8000, subtype, format=container)
     content = bytearray(path.read_bytes())
     struct.pack_into(size, content, content.rindex(name, 0, 200) + 4, stated_bytes)
-    path.write_bytes(content)
+    path.write_bytes(tag + content)
     assert clicks_in(path) == pytest.approx(CLICKS_S, abs=0.01)
 
 
+@pytest.mark.parametrize("stated_bits", [24, 32])
 @pytest.mark.parametrize("placing", ["low", "low with its sign", "high"])
-def test_24_bits_in_four_bytes_are_found_at_either_end(tmp_path, placing):
+def test_24_bits_in_four_bytes_are_found_at_either_end(tmp_path, placing, stated_bits):
     sound = clicks() - 0.05
     values = (sound * 2**23).astype("<i4")
     words = {"low": values & 0xFFFFFF, "low with its sign": values, "high": values << 8}[placing]
-    (tmp_path / "a.wav").write_bytes(wav(words.tobytes(), bits=24, frame_bytes=4))
+    (tmp_path / "a.wav").write_bytes(wav(words.tobytes(), stated_bits, frame_bytes=4))
     found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
     np.testing.assert_allclose(found[:, 0], sound, atol=1e-6)
+
+
+@pytest.mark.parametrize(("background", "peak"), [(3e-4, 0.003), (1e-6, 0.5)])
+def test_a_quiet_recording_in_32_bits_keeps_its_level(tmp_path, background, peak):
+    sound = np.random.default_rng(0).normal(0, background, 6 * RATE_HZ)
+    sound[-1] = peak
+    soundfile.write(tmp_path / "a.wav", sound, RATE_HZ, "PCM_32")
+    found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
+    np.testing.assert_allclose(found[:, 0], sound, atol=1e-7)
 
 
 @pytest.mark.parametrize("shift", [0, 8])
@@ -237,6 +271,9 @@ def with_a_hole(content):
         ("a.m4a", "aac", {"movflags": "faststart"}, lambda content: content[:9000], "cut short"),
         ("a.mp3", "libmp3lame", {}, with_a_hole, "sound is missing"),
         ("a.aac", "aac", {}, with_a_hole, "sound is missing"),
+        ("a.flac", "flac", {}, lambda content: ID3_TAG + content[:50_000], "corrupt"),
+        ("a.opus", "libopus", {"pause_s": 2}, bytes, "time stamps skip 2.0 s"),
+        ("a.voc", "pcm_s16le", {}, lambda content: 2 * content, "several VOC files"),
         ("a.mkv", "flac", {"tracks": 2}, bytes, "2 sound tracks"),
     ],
 )
