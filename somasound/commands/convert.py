@@ -39,7 +39,8 @@ def convert(
     if out.resolve() in {path.resolve() for path in (model, report) if path} or out.is_dir():
         raise SomasoundError(f"--out {out} is a folder, the model or the report; give a new name")
     if out.suffix.lower() == ".onnx":
-        from toolchain.convert.from_keras import export_onnx, load_keras
+        from toolchain.convert.from_keras import export_onnx
+        from toolchain.convert.keras_file import load_keras
 
         export_onnx(load_keras(model), out)
         say(f"wrote {out}")

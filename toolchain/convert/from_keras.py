@@ -1,10 +1,8 @@
-"""Reads a Keras model and translates it to a float .tflite, or exports it to ONNX."""
+"""Translates a Keras model to a float .tflite, or exports it to ONNX."""
 
 import contextlib
 import io
-import json
 import re
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,25 +21,6 @@ from toolchain.convert.refusals import LayerError, Layers, unsupported
 
 ONNX = FileKind("an ONNX model", (".onnx",), rb"\x08")
 _ONNX_OPSET = 17
-_MAX_CONFIG_BYTES = 2**24
-_OTHER_PRECISIONS = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "float64")
-
-
-def load_keras(path: Path) -> keras.Model:
-    """Safe mode stays on: a model file never brings code."""
-    path.stat()
-    try:
-        model = keras.saving.load_model(path, compile=False)
-    except Exception as error:  # Keras passes on whatever its zip, JSON and HDF5 readers raise.
-        if layers := _layers_with_code(path):
-            raise SomasoundError(
-                f"layer {layers[0]} is the model's own code, and a Keras file may hold built-in"
-                " layers only; where that code is at hand, export the model as .tflite or .onnx"
-            ) from error
-        raise SomasoundError(
-            f"corrupt, or not a Keras 3 model of built-in layers ({brief(error)})"
-        ) from error
-    return _for_inference(model)
 
 
 def keras_to_float(
@@ -49,16 +28,25 @@ def keras_to_float(
 ) -> tuple[bytes, Callable[[Floats], Floats]]:
     """The model as a float .tflite, and a function that runs it. An open axis is `frames` long."""
     run, signature = _as_function(model, frames)
-    traced = run.get_concrete_function()
+    try:
+        traced = run.get_concrete_function()
+    except (ValueError, TypeError) as error:
+        problem = (
+            f"does not run on an input of shape {signature.shape.as_list()}; set input_frames to"
+            " a length that the model's pooling divides, or mend the layer"
+        )
+        where = str(error).partition("{{node ")[2].partition("}}")[0] or str(error)
+        raise LayerError(where, problem).naming(layers_of(model)) from error
     try:
         with without_native_messages(), contextlib.redirect_stdout(io.StringIO()):
             frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
-            converter = tf.lite.TFLiteConverter.from_concrete_functions([_with_plain_sums(frozen)])
+            plain = _with_plain_sums(frozen, traced.graph)
+            converter = tf.lite.TFLiteConverter.from_concrete_functions([plain])
             # A recurrent layer then writes each step in place, which is three times as fast.
             converter._experimental_enable_dynamic_update_slice = True
             tflite = converter.convert()
     except ConverterError as error:
-        raise _untranslatable(frozen, error).naming(layers_of(model)) from error
+        raise _untranslatable(frozen, error, layers_of(model)) from error
     except ValueError as error:  # A layer changes a variable as it runs.
         problem = f"cannot be translated ({brief(error)}); take it out of the model"
         raise LayerError(str(error), problem).naming(layers_of(model)) from error
@@ -76,11 +64,16 @@ def layers_of(model: keras.Model) -> Layers:
 
 
 def export_onnx(model: keras.Model, path: Path) -> None:
+    import onnx
     import tf2onnx
 
     run, signature = _as_function(model, None)
     with without_native_messages():
         exported, _ = tf2onnx.convert.from_function(run, [signature], opset=_ONNX_OPSET)
+    for node in exported.graph.node:
+        if not onnx.defs.has(node.op_type, node.domain):  # tf2onnx only logs these.
+            problem = "has no form in ONNX; give `convert` the .keras file itself"
+            raise LayerError(node.name, problem).naming(layers_of(model))
     with replacing(path, ONNX) as draft:
         draft.write_bytes(exported.SerializeToString())
 
@@ -89,55 +82,7 @@ def _described(layer: keras.Layer) -> str:
     return f"{layer.name!r} ({type(layer).__name__})"
 
 
-def _for_inference(model: keras.Model) -> keras.Model:
-    """The same model without the settings for training that TensorFlow cannot translate.
-
-    These are mixed precision, and dropout in a recurrent layer, which draws random numbers even
-    when it is not training.
-    """
-
-    def plain(config: dict[str, Any]) -> dict[str, Any]:
-        if config.get("stateful"):
-            raise SomasoundError(
-                f"layer {config.get('name')!r} keeps its state from one window to the next;"
-                " build the model with stateful=False, and load the same weights"
-            )
-        if "recurrent_dropout" in config:
-            return config | {"dropout": 0.0, "recurrent_dropout": 0.0}
-        if config.get("name") in _OTHER_PRECISIONS and len(config) == 1:  # a dtype policy
-            return {"name": "float32"}
-        return config
-
-    saved = model.to_json()
-    architecture = json.loads(saved, object_hook=plain)
-    if architecture == json.loads(saved):
-        return model
-    rebuilt = keras.models.model_from_json(json.dumps(architecture))
-    rebuilt.set_weights(model.get_weights())
-    return rebuilt
-
-
-def _layers_with_code(path: Path) -> list[str]:
-    found = []
-
-    def note(entry: dict[str, Any]) -> dict[str, Any]:
-        is_built_in = str(entry.get("module")).startswith("keras")
-        if "inbound_nodes" in entry or "build_config" in entry:
-            kind, config = entry.get("class_name"), entry.get("config")
-            if (kind == "Lambda" or not is_built_in) and isinstance(config, dict):
-                found.append(f"{config.get('name')!r} ({kind})")
-        return entry
-
-    with (
-        contextlib.suppress(zipfile.BadZipFile, KeyError, ValueError, RecursionError),
-        zipfile.ZipFile(path) as archive,
-        archive.open("config.json") as config,
-    ):
-        json.loads(config.read(_MAX_CONFIG_BYTES), object_hook=note)
-    return found
-
-
-def _with_plain_sums(frozen: Any) -> Any:
+def _with_plain_sums(frozen: Any, with_shapes: tf.Graph) -> Any:
     """Keras adds two columns as a channels-first bias, which the converter mistranslates."""
     graph = frozen.graph.as_graph_def()
     biases = [
@@ -148,7 +93,7 @@ def _with_plain_sums(frozen: Any) -> Any:
     if not biases:
         return frozen
     for node in biases:
-        rank = frozen.graph.get_operation_by_name(node.name).outputs[0].shape.rank
+        rank = with_shapes.get_operation_by_name(node.name).outputs[0].shape.rank
         shape = graph.node.add(name=f"{node.name}/shape", op="Const")
         shape.attr["dtype"].type = tf.int32.as_datatype_enum
         shape.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([-1] + [1] * (rank - 2), tf.int32))
@@ -161,14 +106,14 @@ def _with_plain_sums(frozen: Any) -> Any:
     return function_from_graph_def(graph, inputs, outputs)
 
 
-def _untranslatable(frozen: Any, error: ConverterError) -> LayerError:
+def _untranslatable(frozen: Any, error: ConverterError, layers: Layers) -> SomasoundError:
     named = set(re.findall(r"'tf\.(\w+)' op", str(error)))
     for operation in frozen.graph.get_operations():
         if operation.type in named:
-            return unsupported(operation.type, operation.name)
+            return unsupported(operation.type, operation.name).naming(layers)
     if named:  # It lies inside a recurrent layer.
-        return unsupported(min(named), str(error))
-    return LayerError(str(error), f"cannot be translated ({brief(error)}); export it as .onnx")
+        return unsupported(min(named), str(error)).naming(layers)
+    return SomasoundError(f"TensorFlow cannot translate it ({brief(error)}); export it as .onnx")
 
 
 def _as_function(model: keras.Model, frames: int | None) -> tuple[Any, tf.TensorSpec]:
@@ -183,7 +128,9 @@ def _as_function(model: keras.Model, frames: int | None) -> tuple[Any, tf.Tensor
     signature = tf.TensorSpec(shape, tf.float32, name="features")
 
     def run(features: tf.Tensor) -> tf.Tensor:
-        (output,) = keras.tree.flatten(model(features, training=False))  # It may be in a dict.
+        # Either may be in a list or a dict.
+        inputs = keras.tree.map_structure(lambda _: features, getattr(model, "input", features))
+        (output,) = keras.tree.flatten(model(inputs, training=False))
         return output
 
     return tf.function(run, [signature], autograph=False), signature

@@ -12,13 +12,13 @@ import onnx
 import onnx2tf
 import onnxruntime
 from google.protobuf.message import DecodeError
-from onnx import numpy_helper
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
 from edge_runtime.network import Runner, brief, without_native_messages
 from toolchain.convert.graph import Graph
-from toolchain.convert.recurrent import Cell, as_loops
+from toolchain.convert.onnx_rewrites import grus_as_lstms, in_plain_nodes
+from toolchain.convert.recurrent import as_loops
 from toolchain.convert.refusals import LayerError, Layers, check_built_in, unsupported
 
 
@@ -42,8 +42,8 @@ def onnx_to_float(path: Path, frames: int) -> tuple[bytes, Runner, Layers]:
         try:
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
             folded = onnx.load(options.optimized_model_filepath)
-            _prelus_as_arithmetic(folded)
-            gru_cells = _grus_as_lstms(folded)
+            in_plain_nodes(folded)
+            gru_cells = grus_as_lstms(folded)
             tflite = _translate(folded, name, folder)
         except (ModuleNotFoundError, MemoryError):
             raise
@@ -73,8 +73,9 @@ def _fix_input(model: onnx.ModelProto, frames: int) -> tuple[str, Sequence[int]]
     inputs = [value for value in model.graph.input if value.name not in weights]
     if len(inputs) != 1 or len(model.graph.output) != 1:
         raise SomasoundError(
-            f"the model has {len(inputs)} inputs and {len(model.graph.output)} outputs;"
-            " it needs one of each"
+            f"the model has {len(inputs)} input(s) and {len(model.graph.output)} output(s), and"
+            " needs one of each; export it with the events' output alone, or cut that out with"
+            " onnx.utils.extract_model"
         )
     if inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
         raise SomasoundError("the model's input is not float32; export it in float32")
@@ -95,78 +96,6 @@ def _translate(model: onnx.ModelProto, input_name: str, folder: str) -> bytes:
             non_verbose=True,
         )
     return next(Path(folder).glob("*_float32.tflite")).read_bytes()
-
-
-def _prelus_as_arithmetic(model: onnx.ModelProto) -> None:
-    """onnx2tf cannot give each channel of a 1-D network a slope of its own."""
-    new_node = onnx.helper.make_node
-    slopes_1d = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
-    nodes = []
-    for node in model.graph.node:
-        if node.op_type != "PRelu" or node.input[1] not in slopes_1d:
-            nodes.append(node)
-            continue
-        (source, slope), (output,) = node.input, node.output
-        above, below, scaled = (f"{output}/{part}" for part in ("above", "below", "scaled"))
-        nodes += [
-            new_node("Relu", [source], [above]),
-            new_node("Sub", [source, above], [below]),
-            new_node("Mul", [below, slope], [scaled]),
-            new_node("Add", [above, scaled], [output]),
-        ]
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
-
-
-def _grus_as_lstms(model: onnx.ModelProto) -> dict[bytes, Cell]:
-    """Pack each GRU's weights into an LSTM node, for `as_loops` to unpack.
-
-    onnx2tf writes out every step of a GRU, which takes minutes, but keeps an LSTM as one operator.
-    """
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    cells: dict[bytes, Cell] = {}
-    for node in model.graph.node:
-        if node.op_type != "GRU" or not all(name in weights for name in node.input[1:4] if name):
-            continue
-        given = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        if not {*given.get("activations", ())} <= {b"Sigmoid", b"Tanh"}:
-            continue
-        inputs = [*node.input, "", "", ""]
-        forward, recurrent = (numpy_helper.to_array(weights[name]) for name in inputs[1:3])
-        zeros = np.zeros((len(forward), 2 * forward.shape[1]), np.float32)
-        bias = numpy_helper.to_array(weights[inputs[3]]) if inputs[3] else zeros
-        forward_bias, recurrent_bias = np.split(bias, 2, axis=1)
-        packed = {
-            "W": _as_four_gates(forward, recurrent=False),
-            "R": _as_four_gates(recurrent, recurrent=True),
-            "B": np.hstack(
-                [
-                    _as_four_gates(forward_bias, recurrent=False),
-                    _as_four_gates(recurrent_bias, recurrent=True),
-                ]
-            ),
-        }
-        names = {role: f"{next(filter(None, node.output))}_{role}" for role in packed}
-        for role, values in packed.items():
-            model.graph.initializer.append(numpy_helper.from_array(values, names[role]))
-        # LiteRT starts from zeros. If the model does not, the check against it will tell.
-        node.op_type, node.input[:] = "LSTM", [inputs[0], *names.values()]
-        kept = [each for each in node.attribute if each.name in ("direction", "hidden_size")]
-        del node.attribute[:]
-        node.attribute.extend(kept)
-        for update_gate in np.split(recurrent, 3, axis=1)[0]:
-            cells[update_gate.tobytes()] = (
-                "gru" if given.get("linear_before_reset") else "gru_reset_first"
-            )
-    return cells
-
-
-def _as_four_gates(gates: np.ndarray, *, recurrent: bool) -> np.ndarray:
-    """In ONNX's order for an LSTM: input, output, forget, cell."""
-    update, reset, new = np.split(gates, 3, axis=1)
-    nothing = np.zeros_like(new)
-    parts = (update, new, reset, nothing) if recurrent else (update, nothing, reset, new)
-    return np.concatenate(parts, axis=1)
 
 
 def _layers_of(model: onnx.ModelProto) -> Layers:

@@ -97,7 +97,8 @@ def _read(path: Path, frames: int) -> FloatModel:
         from toolchain.convert.from_onnx import onnx_to_float
 
         return FloatModel(*onnx_to_float(path, frames))
-    from toolchain.convert.from_keras import keras_to_float, layers_of, load_keras
+    from toolchain.convert.from_keras import keras_to_float, layers_of
+    from toolchain.convert.keras_file import load_keras
 
     model = load_keras(path)
     return FloatModel(*keras_to_float(model, frames), layers=layers_of(model))

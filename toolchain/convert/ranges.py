@@ -43,7 +43,7 @@ def observe(float_tflite: bytes, graph: Graph, calibration: Sequence[Floats]) ->
                 raise LayerError(
                     name,
                     "gives NaN or infinity on the calibration data;"
-                    " check the model's weights and its front end",
+                    " take out any mask, and check the model's weights and its front end",
                 )
             sample = values.ravel()[(places * values.size).astype(int)]
             notes[name].append((low, high, sample))

@@ -43,6 +43,8 @@ def unsupported(operator: str, where: str) -> LayerError:
         remedy = FRONT_END_REMEDY
     elif operator in _MASKING:
         remedy = "take out the masking, as every window is whole"
+    elif operator.upper() in ("LOOP", "SCAN"):
+        remedy = "give the .keras file, or export it with ONNX's own GRU or LSTM"
     elif operator in ("CONV_3D", "CONV_3D_TRANSPOSE"):
         remedy = "use 2-D convolutions instead, and train again"
     else:

@@ -136,7 +136,7 @@ def _saved(model: keras.Model, path: Path) -> Path:
 
 
 def _load_weights(model: keras.Model, path: Path) -> None:
-    from toolchain.convert.from_keras import load_keras
+    from toolchain.convert.keras_file import load_keras
 
     try:
         model.set_weights(load_keras(path).get_weights())

@@ -126,7 +126,12 @@ class SpotterSpec(BaseModel):
             scores = output.reshape(answers, -1)[:, self.event_class]
         if answers == self.input_frames:
             return scores
-        return scores[np.arange(self.input_frames) * answers // self.input_frames]
+        stride, left_over = divmod(self.input_frames, answers)
+        if left_over and math.ceil(self.input_frames / (stride + 1)) == answers:
+            stride, left_over = stride + 1, 0  # Its last pool was padded.
+        # Convolutions without padding give no answers for either end.
+        places = (np.arange(self.input_frames) - left_over // 2) // stride
+        return scores[places.clip(0, answers - 1)]
 
     def check_shapes(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> None:
         expected = [self.input_frames, self.input_columns]

@@ -5,9 +5,10 @@ from keras import layers
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.network import Network
-from toolchain.convert.from_keras import export_onnx, keras_to_float, load_keras
+from toolchain.convert.from_keras import export_onnx, keras_to_float
 from toolchain.convert.gate import FloatModel, RefusedError, check_convertible, convert
 from toolchain.convert.graph import Graph
+from toolchain.convert.keras_file import load_keras
 from toolchain.convert.report import measure
 
 

@@ -1,7 +1,9 @@
 """The networks that people bring: ordinary layers, recurrent ones, classifiers, ready .tflite."""
 
+import json
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -12,10 +14,11 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.network import Network
 from tests.toolchain.convert.test_model_file import SPEC, labelled, onnx
 from tests.toolchain.evaluation.stand_ins import BURSTS, record_bursts
-from toolchain.convert.from_keras import keras_to_float, load_keras
+from toolchain.convert.from_keras import export_onnx, keras_to_float
 from toolchain.convert.from_tflite import IntegerModel, load_tflite
 from toolchain.convert.gate import FloatModel, convert
 from toolchain.convert.graph import Graph
+from toolchain.convert.keras_file import load_keras
 from toolchain.convert.model_file import convert_file
 from toolchain.convert.report import details, measure
 from toolchain.convert.spec_file import read_spec
@@ -93,6 +96,56 @@ def test_settings_that_only_training_needs_are_no_obstacle(tmp_path, name):
     np.testing.assert_allclose(loaded.network(INPUTS[0]), model(INPUTS[:1]), atol=0.002)
 
 
+def test_a_layer_over_time_is_not_copied_for_each_step(tmp_path):
+    model = network(
+        chained(
+            lambda: layers.Reshape((24, 6, 1)),
+            lambda: layers.TimeDistributed(conv()),
+            lambda: layers.TimeDistributed(layers.Flatten()),
+        )
+    )
+    model.save(tmp_path / "m.keras")
+    loaded = FloatModel(*keras_to_float(load_keras(tmp_path / "m.keras")))
+    np.testing.assert_allclose(loaded.network(INPUTS[0]), model(INPUTS[:1]), atol=1e-5)
+    assert len(check_converts(loaded)["layers"]) < 24
+
+
+def save_as_keras_2(model, path):
+    def with_its_options(entry):
+        added = {"GRU": {"time_major": False}, "DepthwiseConv1D": {"groups": 1}}
+        entry.get("config", {}).update(added.get(entry.get("class_name"), {}))
+        return entry
+
+    model.save(path)
+    with h5py.File(path, "r+") as file:
+        architecture = json.loads(file.attrs["model_config"], object_hook=with_its_options)
+        file.attrs.update(model_config=json.dumps(architecture), keras_version="2.12.0")
+    return path
+
+
+def test_a_file_of_keras_2_loads_unless_it_would_compute_otherwise(tmp_path):
+    model = network(lambda x: layers.GRU(4)(layers.DepthwiseConv1D(3)(x)))
+    loaded = load_keras(save_as_keras_2(model, tmp_path / "m.h5"))
+    np.testing.assert_array_equal(loaded(INPUTS[:1]), model(INPUTS[:1]))
+    model = network(conv(activation="hard_sigmoid", name="mine"))
+    with pytest.raises(SomasoundError, match=r"'mine' .* hard_sigmoid of Keras 2"):
+        load_keras(save_as_keras_2(model, tmp_path / "m.h5"))
+
+
+def test_an_h5_file_that_is_no_whole_model_of_built_in_layers_says_so(tmp_path):
+    model = network(layers.Lambda(lambda x: 2 * x, name="mine"))
+    model.save(tmp_path / "m.h5")
+    model.save_weights(tmp_path / "m.weights.h5")
+    for name, cause in (("m.h5", r"'mine' \(Lambda\)"), ("m.weights.h5", "weights alone")):
+        with pytest.raises(SomasoundError, match=cause):
+            load_keras(tmp_path / name)
+
+
+def test_an_export_to_onnx_is_whole_or_refused(tmp_path):
+    with pytest.raises(SomasoundError, match=r"'mine' \(Conv1D\) has no form in ONNX"):
+        export_onnx(network(conv(groups=2, name="mine")), tmp_path / "m.onnx")
+
+
 def test_a_loop_counts_with_all_its_steps():
     model = network(lambda x: layers.SimpleRNN(4, return_sequences=True)(x))
     report = check_converts(FloatModel(*keras_to_float(model)))
@@ -121,9 +174,13 @@ def test_pytorchs_ordinary_1d_layers_convert(tmp_path):
     constants = {
         "slopes": np.linspace(0.1, 0.4, 24, dtype="f4")[:, None],
         "gains": np.ones(6, "f4"),
+        "kernel": np.random.default_rng(0).normal(0, 0.3, (24, 6, 1)).astype("f4"),
     }
     nodes = [
-        node("PRelu", ["x", "slopes"], ["a"]),
+        node("Conv", ["x", "kernel"], ["grouped"], group=4),
+        node("Selu", ["grouped"], ["selu"]),
+        node("Elu", ["selu"], ["elu"], alpha=0.5),
+        node("PRelu", ["elu", "slopes"], ["a"]),
         node("LayerNormalization", ["a", "gains"], ["b"]),
         node("MaxPool", ["b"], ["c"], kernel_shape=[3], strides=[2], pads=[1, 1]),
         node("AveragePool", ["c"], ["y"], kernel_shape=[3], pads=[1, 1], count_include_pad=1),
@@ -157,6 +214,24 @@ def test_recurrent_layers_convert_from_onnx(tmp_path, kind, gates, options):
     ]
     report = check_converts(from_onnx(tmp_path, nodes, constants, [1, 24, 1]))
     assert len(report["layers"]) < 24  # It is a loop, and is not written out step by step.
+
+
+@pytest.mark.parametrize(
+    ("kind", "gates", "direction", "ways"),
+    [("GRU", 3, "bidirectional", 2), ("LSTM", 4, "forward", 1)],
+)
+def test_a_classifier_may_read_a_recurrent_layers_last_state(
+    tmp_path, kind, gates, direction, ways
+):
+    node, random = onnx.helper.make_node, np.random.default_rng(0)
+    shapes = {"W": (ways, 4 * gates, 6), "R": (ways, 4 * gates, 4)}
+    constants = {name: random.normal(0, 0.4, shape).astype("f4") for name, shape in shapes.items()}
+    nodes = [
+        node("Transpose", ["x"], ["a"], perm=[1, 0, 2]),
+        node(kind, ["a", "W", "R"], ["", "state"], hidden_size=4, direction=direction),
+        node("Flatten", ["state"], ["y"], axis=0),
+    ]
+    check_converts(from_onnx(tmp_path, nodes, constants, [1, 4 * ways]))
 
 
 def export_tflite(model, path, form, inputs=INPUTS):
@@ -238,6 +313,11 @@ def test_an_output_with_fewer_frames_is_spread_over_the_input(job):
     assert replayed_s(bundle) == pytest.approx(TRUE_S, abs=0.06)
 
 
+def test_convolutions_without_padding_move_no_event(job):
+    bundle, _ = job(loudness(200, layers.Cropping1D(30)))
+    assert replayed_s(bundle) == pytest.approx(TRUE_S, abs=0.03)
+
+
 def test_a_tflite_in_integers_is_bundled_as_it_is(job):
     inputs = np.random.default_rng(0).uniform(-2, 10, (8, 200, 2)).astype("f4")
     model = loudness(200, layers.Identity())
@@ -273,6 +353,14 @@ def test_the_output_shape_tells_how_often_a_network_answers(tmp_path, shape, key
             (200, 2),
             r"'mine' \(Conv1D\).*ReLU",
         ),
+        (
+            lambda x: layers.Add(name="skip")(
+                [x, layers.UpSampling1D(16)(layers.MaxPool1D(16)(x))]
+            ),
+            (None, 2),
+            r"'skip' \(Add\) does not run .* set input_frames",
+        ),
+        (conv(data_format="channels_first", name="mine"), (200, 2), "'mine' .* channels last"),
         (lambda x: x / (x - 1), (200, 2), "unsupported operator DIV"),
         (lambda x: layers.Flatten()(x), (16000, 1), "16000 samples; save the model from its log"),
         (
