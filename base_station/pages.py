@@ -1,9 +1,10 @@
 """Writing the small pages: for the fleet, for a wearer, and for a cohort."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 
 from base_station.output import private_draft
 from base_station.wording import RESEARCH_ONLY, in_words
@@ -19,6 +20,9 @@ def html_environment(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    # Compiling the templates is a fifth of a week's report, but no page may fail for its cache.
+    with suppress(OSError, RuntimeError):
+        environment.bytecode_cache = FileSystemBytecodeCache(pattern="somasound-%s.cache")
     environment.filters["in_words"] = in_words
     environment.globals["RESEARCH_ONLY"] = RESEARCH_ONLY
     return environment

@@ -95,7 +95,7 @@ def _event_cells(each: RunRecords, events: EventColumns, explained: set[str]) ->
 
 def _coverage_cells(each: RunRecords) -> Iterator[dict[str, Any]]:
     of_run, sites = _run_cells(each), [csv_cell(site) for site in each.run.sites]
-    for record in each.records():
+    for record in each.columns():
         if isinstance(record, Coverage):
             cells = of_run | _time_cells(each, record.start_sample, record.end_sample)
             cells["state"] = csv_cell(record.state)

@@ -6,13 +6,15 @@ The EDF libraries hold every annotation in memory, so the records are written he
 import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import cache
 from itertools import chain
 from typing import BinaryIO
 
 from base_station.export.cells import channels_cell, one_line
 from base_station.export.run_records import RunRecords, on_one_timeline, timeline_start
+from base_station.store.columns import EventColumns, Nullable
 from base_station.wording import RESEARCH_ONLY, in_words, model_caveat
-from edge_runtime.log.records import USABLE, Coverage, Event, Mark
+from edge_runtime.log.records import USABLE, Coverage, Mark
 
 _RECORD_BYTES = 2048
 _RECORD_START = b"+0\x14\x14\x00"  # With no signal, every record has no length and starts at 0.
@@ -50,22 +52,31 @@ def _annotations(runs: Iterable[RunRecords]) -> Iterator[_Annotation]:
                 said.add(note)
                 for line in textwrap.wrap(note, _MAX_TEXT_CHARACTERS):
                     yield place(0), place(0), one_line(line)
-        for record in each.records():
-            if isinstance(record, Event):
-                text = f"{in_words(record.kind)} ch{record.channel}"
-                if record.rate_bpm:
-                    text += f" {record.rate_bpm} bpm"
-                start, end = record.start_sample, record.end_sample
+        for record in each.columns():
+            if isinstance(record, EventColumns):
+                about = record.kind, record.channel, Nullable(record.rate_bpm)
+                texts = map(_event_text, *(column.tolist() for column in about))
+                starts_s, ends_s = place(record.start_sample), place(record.end_sample)
+                yield from zip(starts_s.tolist(), ends_s.tolist(), texts, strict=True)
             elif isinstance(record, Coverage):
-                is_usable = record.state == USABLE
-                text = "listening" if is_usable else f"not listening ({in_words(record.state)})"
-                text += f" ch{channels_cell(record.channel_mask)}"
-                start, end = record.start_sample, record.end_sample
+                yield place(record.start_sample), place(record.end_sample), _coverage_text(record)
             elif isinstance(record, Mark):
-                start, end, text = record.sample, record.sample, record.kind
-            else:
-                continue
-            yield place(start), place(end), one_line(text[:_MAX_TEXT_CHARACTERS])
+                yield place(record.sample), place(record.sample), _fitted(record.kind)
+
+
+@cache
+def _event_text(kind: str, channel: int, rate_bpm: int | None) -> str:
+    return _fitted(f"{in_words(kind)} ch{channel}" + (f" {rate_bpm} bpm" if rate_bpm else ""))
+
+
+def _coverage_text(coverage: Coverage) -> str:
+    is_usable = coverage.state == USABLE
+    state = "listening" if is_usable else f"not listening ({in_words(coverage.state)})"
+    return _fitted(f"{state} ch{channels_cell(coverage.channel_mask)}")
+
+
+def _fitted(text: str) -> str:
+    return one_line(text[:_MAX_TEXT_CHARACTERS])
 
 
 def _header(wearer: str, start: datetime | None, records: int) -> bytes:

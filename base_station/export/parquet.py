@@ -76,10 +76,10 @@ def _tables(each: RunRecords) -> Iterator[Table]:
                 "model_id": record.model,
                 "trained_on": model.map(lambda summary: summary.trained_on),
                 "model_limits": model.map(lambda summary: " ".join(summary.limits)),
-                "time": clock and clock.all_utc_ms(record.start_sample),
+                "time": clock and clock.utc_ms(record.start_sample),
             }
             yield Table(len(record.channel), of_run | fields)
         elif isinstance(record, Mark):
-            at_s, time = seconds(record.sample), clock and clock.utc_ms(record.sample)
+            at_s, time = seconds(record.sample), clock and int(clock.utc_ms(record.sample))
             fields = {"kind": record.kind, "onset_s": at_s, "offset_s": at_s, "time": time}
             yield Table(1, of_run | fields)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from base_station.export.cells import seconds
 from base_station.export.wall_clock import WallClock
 from base_station.store.columns import EventColumns
 from edge_runtime.log.records import Coverage, Event, Record, Run
 
-Place = Callable[[int], float]  # from a run's samples to seconds since its timeline's start
+Place = Callable[[Any], Any]  # from a run's samples to seconds since its timeline's start
 
 
 class RunRecords(NamedTuple):
@@ -35,13 +35,8 @@ class RunRecords(NamedTuple):
         earliest, latest = (iso(bound) or "unknown" for bound in (self.earliest, self.latest))
         return f"{self.name} is undated: it starts not before {earliest}, not after {latest}"
 
-    def records(self) -> Iterator[Record]:
-        """A log notes coverage every few seconds; readers get each unbroken stretch once."""
-        for batch in self._with_joined_coverage():
-            yield from batch.events() if isinstance(batch, EventColumns) else batch
-
     def columns(self) -> Iterator[EventColumns | Record]:
-        """Like `records`, but events that follow each other come together."""
+        """The records. Events that follow each other come together."""
         for batch in self._with_joined_coverage():
             if isinstance(batch, EventColumns):
                 yield batch
@@ -52,6 +47,7 @@ class RunRecords(NamedTuple):
                 yield from [EventColumns.of(events)] if events else records
 
     def _with_joined_coverage(self) -> Iterator[list[Record] | EventColumns]:
+        """A log notes coverage every few seconds; readers get each unbroken stretch once."""
         open_spans: dict[tuple[int, str], Coverage] = {}
         for batch in self.batches:
             if isinstance(batch, EventColumns):
@@ -83,7 +79,7 @@ def timeline_name(each: RunRecords) -> str:
 
 
 def timeline_start(first: RunRecords) -> datetime | None:
-    return first.clock.start.replace(microsecond=0) if first.clock else None
+    return first.clock.local(0).replace(microsecond=0) if first.clock else None
 
 
 def on_one_timeline(runs: Iterable[RunRecords]) -> Iterator[tuple[RunRecords, Place]]:
@@ -96,4 +92,4 @@ def on_one_timeline(runs: Iterable[RunRecords]) -> Iterator[tuple[RunRecords, Pl
 
 def _since(origin: datetime, clock: WallClock) -> Place:
     origin_ms = round(origin.timestamp() * 1000)
-    return lambda sample: (clock.utc_ms(sample) - origin_ms) / 1000
+    return lambda samples: (clock.utc_ms(samples) - origin_ms) / 1000

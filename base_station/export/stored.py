@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from base_station.export.destination import FORMATS, Format, export, format_name
 from base_station.export.run_records import RunRecords, timeline_name
 from base_station.export.wall_clock import WallClock
 from base_station.output import files_behind
-from base_station.store.columns import EventColumns, read_coverage, read_events, read_marks
+from base_station.store.columns import EventColumns
+from base_station.store.excerpts import read_coverage, read_events, read_marks
 from base_station.store.selection import (
     Excerpt,
     NothingInRange,
@@ -105,8 +108,8 @@ def _moments(
         for mark in read_marks(store.db, part):
             before = int(events.start_sample.searchsorted(mark.sample, "right"))
             if before > done:
-                yield events.part(slice(done, before))
+                yield events.take(np.arange(done, before))
             yield [mark]
             done = before
         if done < len(events.channel):
-            yield events.part(slice(done, None))
+            yield events.take(np.arange(done, len(events.channel)))

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from base_station.store.columns import MISSING, read_coverage, read_events, read_marks
+from base_station.store.columns import MISSING
+from base_station.store.excerpts import read_coverage, read_events, read_marks
 from base_station.store.selection import Excerpt
 from base_station.store.store import Store
 from edge_runtime.log.records import USABLE

@@ -233,10 +233,10 @@ class Hearing:
                 own = rows["mask"] & mask_of([channel]) != 0
                 samples = joined(np.column_stack([rows["start"][own], rows["end"][own]]))
                 self._spans[microphone][state].append(Cover(clock(samples)))
-            heard = events[events["channel"] == channel]
+            heard = events.compress(events["channel"] == channel)  # Faster than indexing.
             for task in tasks:
                 usable = self._spans[microphone][USABLE][-1]
-                its_events = heard[(event_tasks == task)[heard["label"]]]
+                its_events = heard.compress((event_tasks == task)[heard["label"]])
                 self._parts[task][source][microphone].append(Detections(usable, its_events))
 
 

@@ -103,10 +103,11 @@ def _findings(hearing: Hearing, sites: list[_Site]) -> Findings:
         lambda: defaultdict(dict)
     )
     for name, clips in sites:
-        found = Counter(zip(clips["label"].tolist(), clips["score_percent"].tolist(), strict=True))
-        for (label, score_percent), count in found.items():
+        for label in np.flatnonzero(np.bincount(clips["label"])).tolist():
             model, kind = hearing.labels[label]
-            by_model[model][name][kind, score_percent / 100] = count
+            counts = np.bincount(clips["score_percent"][clips["label"] == label])
+            for percent in np.flatnonzero(counts).tolist():
+                by_model[model][name][kind, percent / 100] = int(counts[percent])
     return {
         model: judge_person(its_sites, hearing.models[model])._asdict()
         for model, its_sites in by_model.items()

@@ -103,7 +103,7 @@ def _some_records_are_sound(store: Store, left_out_wearer: str | None) -> bool:
             break
         # Version 1 wrote no checksum and no prominence. Reading its texts shows if they are UTF-8.
         columns = "DISTINCT checksum, prominence_db, type, kind, model, detail"
-        unproven = select_checking(store.db, columns, f"run = ? AND {IS_UNPROVEN}", (run_id,))
+        unproven = select_checking(store.db, columns, f"run = :run AND {IS_UNPROVEN}", run=run_id)
         if any(stated is not None or prominence is not None for stated, prominence, *_ in unproven):
             return False
         checked += records

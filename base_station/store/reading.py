@@ -80,34 +80,35 @@ def _is_event_log(path: Path, application_id: int) -> bool:
 @contextmanager
 def _log_as_store(path: Path, original: Path, scratch: Path) -> Iterator[Store]:
     try:
-        log_id, notes = _checked_notes(path)
+        log_id, rare_rows = _checked_log(path)
     except DISK_ERRORS as error:
         if not is_damage(error.__cause__ or error):
             raise
         lost = salvage(path, rebuilt := scratch / "rebuilt.db", secrets.token_hex(16))
-        log_id, notes = _checked_notes(path := rebuilt)
-        if not notes:
+        log_id, rare_rows = _checked_log(path := rebuilt)
+        if not rare_rows:
             raise SomasoundError(f"{original} is no event log, or nothing is left of it") from error
         say(f"Note: {original} is damaged. {lost:,} records are lost, and the rest are read.")
     with Store(scratch / STORE_NAME) as store:
         store.db.execute("PRAGMA synchronous = OFF")
-        store.add(original.stem, log_id, notes)
+        store.add(original.stem, log_id, rare_rows)
         _show_records_of(path, store.db)
         yield store
 
 
-def _checked_notes(path: Path) -> tuple[str, list[Row]]:
-    """A log's id, and its runs, anchors and losses, once every record has proved sound."""
+def _checked_log(path: Path) -> tuple[str, list[Row]]:
+    """A log's id, and all but its events and coverage, once every record has proved sound."""
     with LogReader(path, create=False) as log:
         if not log.is_intact():
             raise LOG_SCHEMA.damaged(path)
-        return log.log_id, log.checked_details()
+        return log.log_id, log.checked_rare_rows()
 
 
 def _show_records_of(log: Path, store: sqlite3.Connection) -> None:
-    """Make the log's records the store's `records`, for reading. The store holds its runs already.
+    """Make `records` a view of the log. Copying it would take longer than the report on it.
 
-    Copying a month of records would take several times as long as the report on them.
+    The table `main.records` holds all but the events and the coverage. A query for other records
+    can name it, and so needs no scan of the log.
     """
     store.execute("ATTACH ? AS log", (str(log),))
     store.execute("CREATE INDEX runs_by_seq ON runs (seq)")

@@ -70,7 +70,7 @@ def _timed_runs(db: sqlite3.Connection, log_id: str) -> list[StoredRun]:
     clocks = {}
     for each in _live(runs):
         points = db.execute(
-            "SELECT start_sample, end_sample FROM records"
+            "SELECT start_sample, end_sample FROM main.records"
             " WHERE run = ? AND type = 'clock' ORDER BY start_sample",
             (each.id,),
         ).fetchall()

@@ -4,11 +4,12 @@ A record's checksum is the CRC-32 of its numbered row as a MessagePack array. Ve
 checksums, so its rows can only be asked to make sense.
 """
 
+import json
 import re
 import sqlite3
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping
 
 import msgpack
 
@@ -22,12 +23,31 @@ from edge_runtime.log.records import (
     SCORE,
     SEQ,
     TYPE,
+    USABLE,
     Row,
     Run,
 )
 
 # SQL, for `select_checking`. A record of version 1 is unproven too.
 IS_UNPROVEN = f"(checksum IS NULL OR checksum != checksum_of({', '.join(NUMBERED_COLUMNS)}))"
+# SQL for the usual events and coverage of version 1, with `usual_sources` as :sources.
+# Each row that it accepts is plausible, so only the others need be fetched for `is_plausible`.
+IS_USUAL_IN_VERSION_1 = f"""(
+    coalesce(checksum, prominence_db, detail) IS NULL AND run < seq AND seq < {MAX_NUMBER}
+    AND start_sample BETWEEN 0 AND end_sample AND end_sample < {MAX_NUMBER}
+    AND typeof(channel + start_sample + end_sample) = 'integer'
+    AND CASE type
+        WHEN 'event' THEN score BETWEEN 0 AND 1 AND level_dbfs BETWEEN -999 AND 999
+            AND peak_hz BETWEEN 0 AND 99999 AND also_heard_on BETWEEN 0 AND 999
+            AND coalesce(rate_bpm, 0) BETWEEN 0 AND 999
+            AND typeof(level_dbfs + peak_hz + also_heard_on + coalesce(rate_bpm, 0)) = 'integer'
+            AND (run, channel, kind, model) IN (SELECT json_extract(value, '$[0]'),
+                json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+                json_extract(value, '$[3]') FROM json_each(:sources))
+        WHEN 'coverage' THEN kind = '{USABLE}' AND channel BETWEEN 1 AND {2**MAX_CHANNELS - 1}
+            AND coalesce(score, level_dbfs, peak_hz, model, also_heard_on, rate_bpm) IS NULL
+            AND run IN (SELECT json_extract(value, '$[0]') FROM json_each(:sources))
+    END)"""
 _CRC_OFFSET = 2**31  # Less this, a CRC is a signed number that SQLite stores in 4 bytes.
 
 
@@ -50,7 +70,7 @@ def with_checksums(rows: list[Row]) -> list[Row]:
 
 
 def select_checking(
-    db: sqlite3.Connection, columns: str, where: str, values: Sequence[int] = ()
+    db: sqlite3.Connection, columns: str, where: str, **values: int | str
 ) -> Generator[Row, None, None]:
     """Query the table `records` with a condition that holds `IS_UNPROVEN`.
 
@@ -72,6 +92,18 @@ def all_match(stored: list[Row]) -> bool:
     """Whether rows match the checksums in their last column, where they have one."""
     found = checksums(row[:CHECKSUM] for row in stored)
     return all(row[CHECKSUM] in (None, its) for row, its in zip(stored, found, strict=True))
+
+
+def usual_sources(runs: Mapping[int, Run]) -> str:
+    """Each run, channel, kind and model that an event of these runs may have, as JSON."""
+    sources = [
+        (run_id, channel, kind, model_id)
+        for run_id, run in runs.items()
+        for channel in range(1, len(run.sites) + 1)
+        for model_id, model in run.models.items()
+        for kind in filter(str.isidentifier, model.kinds)
+    ]
+    return json.dumps(sources)
 
 
 def is_plausible_state(log_id: object, *seqs: object) -> bool:

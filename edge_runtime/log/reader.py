@@ -12,10 +12,12 @@ from typing import Any, NamedTuple, Self
 
 from edge_runtime.log.checksums import (
     IS_UNPROVEN,
+    IS_USUAL_IN_VERSION_1,
     checksum,
     checksum_function,
     is_plausible,
     select_checking,
+    usual_sources,
 )
 from edge_runtime.log.database import is_damage, open_database, snapshot
 from edge_runtime.log.records import (
@@ -108,16 +110,21 @@ class LogReader:
     def entries(self, after_seq: int = 0) -> Iterator[Entry]:
         return (Entry(row[SEQ], row[RUN], from_row(row[TYPE:])) for row in self.all_rows(after_seq))
 
-    def checked_details(self) -> list[Row]:
-        """Check all that `all_rows` checks, but return only the runs, anchors and losses."""
-        where = f"detail NOT NULL OR {IS_UNPROVEN}"
-        with snapshot(self._db), closing(select_checking(self._db, COLUMNS, where)) as stored:
-            details = [row for row in self._checked(stored) if row[DETAIL] is not None]
+    def checked_rare_rows(self) -> list[Row]:
+        """Check all that `all_rows` checks, but return no events and no ordinary coverage."""
+        where = (
+            "detail NOT NULL OR type NOT IN ('event', 'coverage')"
+            f" OR ({IS_UNPROVEN} AND {IS_USUAL_IN_VERSION_1} IS NOT true)"
+        )
+        with snapshot(self._db):
+            sources = usual_sources(self.runs())
+            with closing(select_checking(self._db, COLUMNS, where, sources=sources)) as stored:
+                rows = [row for row in self._checked(stored) if _is_rare(row)]
             pruned_seq = self.pruned_seq
             held = self._scalar("SELECT count(*) FROM records WHERE seq > ?", pruned_seq)
-            gone = sum(max(0, row[SEQ] - max(first_seq_of(row), pruned_seq + 1)) for row in details)
+            gone = sum(max(0, row[SEQ] - max(first_seq_of(row), pruned_seq + 1)) for row in rows)
             self._require(held + gone == self.last_seq - pruned_seq)
-        return sorted((row for row in details if row[TYPE] != ERASED), key=itemgetter(SEQ))
+        return sorted((row for row in rows if row[TYPE] != ERASED), key=itemgetter(SEQ))
 
     def lost_records(self) -> int:
         """How many were damaged beyond repair."""
@@ -183,3 +190,7 @@ class LogReader:
 
     def _scalar(self, query: str, *parameters: object) -> Any:
         return self._db.execute(query, parameters).fetchone()[0]
+
+
+def _is_rare(row: Row) -> bool:
+    return row[DETAIL] is not None or row[TYPE] not in ("event", "coverage")

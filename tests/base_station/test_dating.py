@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from base_station.fleet import sync as sync_module
+from base_station.store import intake
 from base_station.store import runs as runs_module
-from base_station.store import store as store_module
 from base_station.store.anchors import anchors_missing_on
 from base_station.store.dating import Boot, date_boots
 from base_station.store.reading import reading
@@ -44,7 +44,7 @@ class Home:
             monotonic_ns=lambda: 0,
         )
         patch.setattr(sync_module, "time", times)
-        patch.setattr(store_module, "time", times)
+        patch.setattr(intake, "time", times)
         patch.setattr(runs_module, "time", SimpleNamespace(time=lambda: MONDAY + 30 * DAY))
         patch.setattr(sync_module, "is_synchronised", lambda: False)
         patch.setattr(clock, "boot_id", lambda: f"boot at {self.booted_s}")

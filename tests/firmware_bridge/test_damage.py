@@ -25,7 +25,7 @@ from edge_runtime.log.database import is_damage
 from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.log_file import DISK_ERRORS
 from edge_runtime.log.pages import rows_in
-from edge_runtime.log.records import LOST, USABLE, Event
+from edge_runtime.log.records import LOST, ROW_COLUMNS, TYPE, USABLE, Event
 from edge_runtime.log.salvage import FoundRow, _recognise
 from firmware_bridge import batches
 from firmware_bridge.desk import desk_belt
@@ -133,12 +133,40 @@ def test_the_quick_check_of_a_log_passes_a_deletion_and_finds_damage(rig, change
         log.delete_wearer("bo", "boot")
         log.mark_uploaded(5)
         log.prune(5)
-        assert log.checked_details() == log.rows(0, 1)
+        rare = [row for row in log.rows(0, -1) if row[TYPE] not in ("event", "coverage")]
+        assert log.checked_rare_rows() == rare != []
         with closing(sqlite3.connect(rig.belt.log)) as db, db:
             assert db.execute(change).rowcount == 1
         with pytest.raises(DISK_ERRORS) as raised:
-            log.checked_details()
+            log.checked_rare_rows()
     assert is_damage(raised.value)
+
+
+def test_without_checksums_the_quick_check_finds_what_reading_each_record_finds(rig):
+    def is_sound(check):
+        try:
+            check()
+        except DISK_ERRORS as error:
+            assert is_damage(error)
+            return False
+        return True
+
+    rig.record(30)
+    verdicts = []
+    with EventLog(rig.belt.log) as log, closing(sqlite3.connect(rig.belt.log)) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        db.execute("UPDATE records SET checksum = NULL, prominence_db = NULL")
+        db.commit()
+        values = None, -1, 0, 0.5, 2, 9, 2**40, "bowel", "a b", b"x"
+        for record_type, column in product(("event", "coverage"), list(ROW_COLUMNS)[1:-1]):
+            query = f"SELECT min(seq), {column} FROM records WHERE type = ?"
+            seq, before = db.execute(query, (record_type,)).fetchone()
+            for value in *values, before:
+                with db:
+                    db.execute(f"UPDATE records SET {column} = ? WHERE seq = ?", (value, seq))
+                verdicts.append(is_sound(lambda: log.rows(0, -1)))
+                assert is_sound(log.checked_rare_rows) == verdicts[-1], (record_type, column, value)
+    assert 22 < sum(verdicts) < len(verdicts) / 2
 
 
 def test_ctrl_c_during_that_check_is_not_taken_for_damage(rig, monkeypatch):

@@ -13,7 +13,8 @@ import pytest
 from base_station.export import FORMATS, export, tables
 from base_station.export.stored import export_stored
 from base_station.export.wall_clock import WallClock
-from base_station.store.columns import EventColumns, read_events
+from base_station.store.columns import EventColumns
+from base_station.store.excerpts import read_events
 from base_station.store.selection import select
 from base_station.store.store import Store
 from base_station.store.timing import Anchor
@@ -63,8 +64,9 @@ def test_the_times_of_many_samples_are_those_of_each(zone):
 def test_columns_hold_exactly_what_was_stored(varied_station):
     with Store(varied_station() / "store.db") as store:
         (excerpt,) = select(store, IN_BERLIN).excerpts
-        events = EventColumns(**read_events(store.db, excerpt, None)).events()
-    assert events == [each for each in varied()[1] if isinstance(each, Event)]
+        events = EventColumns(**read_events(store.db, excerpt, None))
+    expected = EventColumns.of([each for each in varied()[1] if isinstance(each, Event)])
+    assert [column.tolist() for column in events] == [column.tolist() for column in expected]
 
 
 @pytest.mark.parametrize("text", ["a;b", '=é,"\t\\'])

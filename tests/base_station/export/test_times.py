@@ -2,6 +2,7 @@
 
 import csv
 from datetime import timedelta
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -68,7 +69,7 @@ def test_dated_runs_share_one_timeline(tmp_path):
 def test_a_logs_export_holds_what_the_replay_wrote(tmp_path, name):
     each = replayed("dir/a b.wav", 2, [(2, 0.1, 0.2), (1, 0.5, 0.6)])
     with EventLog(tmp_path / "log.db") as log:
-        log.append(log.start_run(each.run), each.records())
+        log.append(log.start_run(each.run), chain(*each.batches))
     export([each], tmp_path / "replay.out", name)
     export_stored(tmp_path / "log.db", tmp_path / "log.out", name)
     assert (tmp_path / "log.out").read_bytes() == (tmp_path / "replay.out").read_bytes()
