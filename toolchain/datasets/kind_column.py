@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from edge_runtime.errors import SomasoundError
-from toolchain.datasets.columns import Layout, is_file_name
+from toolchain.datasets.columns import ROW_NUMBER_HEADINGS
+from toolchain.datasets.header import Layout
 from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS
 from toolchain.datasets.labels import UNANNOTATED, meaning
-from toolchain.datasets.tables import given, plain_heading, seconds
+from toolchain.datasets.tables import given, is_file_name, is_time, plain_heading
 
 # Headings, best first. These mean nothing else,
 _SURE = (
@@ -18,7 +19,7 @@ _SURE = (
 _LIKELY = (
     *("category", "event", "eventtype", "events", "soundtype", "calltype", "sound", "type"),
     *("species", "commonname", "speciescode", "scientificname", "tags", "tag", "annotations"),
-    *("code", "classid", "labelid", "target"),
+    *("trialtype", "code", "classid", "labelid", "target"),
 )
 # These could stand over anything.
 _VAGUE = ("text", "value", "marker", "markername", "title", "name")
@@ -27,7 +28,7 @@ _NOTES = re.compile(r"notes?|comments?|remarks?|description")
 _UNRELATED = re.compile(
     r"(annotator|rater|reviewer|reviewed|observer|author|labell?er|user|person|participant|subject"
     r"|patient|wearer|group|split|set|site|location|device|date|day|view|colou?r|behaviou?rtype"
-    rf"|quality|confidence|verified|unit|{_NOTES.pattern})(id|name|by)?|id|uuid"
+    rf"|quality|confidence|verified|{_NOTES.pattern})(id|name|by)?|id|uuid"
 )
 # Whole numbers or flags under such a heading may be classes.
 _CLASS_LIKE = re.compile(r"cls|class(?!ifier)|label|categ|type|kind|species|klasse|^y$")
@@ -51,21 +52,29 @@ def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | 
         return _tier_columns(layout)
     free = _FreeColumns(layout, columns)
     if sure := free.headed(_SURE, free.of_words):
-        return (free.with_known_kinds(sure) or sure)[:1]
+        first, *others = free.with_known_kinds(sure) or sure
+        if rivals := [other for other in others if _contradict(columns[first], columns[other])]:
+            raise _doubt(layout, [first, *rivals])
+        return [first]
     candidates = free.candidates()
     if candidates and all(_say_the_same(columns[candidates[0]], columns[c]) for c in candidates):
         return candidates[:1]
-    doubtful = candidates or free.with_known_kinds(free.of_words)
-    numbered = free.headed((*_SURE, *_LIKELY, *_VAGUE), free.of_numbers)
-    if numbered and not doubtful:
-        return numbered[:1]
-    if doubtful := doubtful or free.unknown() or free.coded() or free.notes_alone():
-        raise SomasoundError(
-            f"{layout.header_place}: no telling whether {' or '.join(map(layout.name, doubtful))}"
-            " gives the kind of sound; head the column that does `label`, or name it with"
-            " --label-column, or if none does, add a column `label` that gives the kind"
-        )
-    return []
+    if doubtful := candidates or free.with_known_kinds(free.of_words):
+        raise _doubt(layout, doubtful)
+    numbered = free.headed((*_SURE, *_LIKELY), free.of_numbers)
+    if not free.unknown():
+        numbered += free.headed(_VAGUE, free.of_numbers)
+    if not numbered and (doubtful := free.unknown() or free.coded() or free.notes_alone()):
+        raise _doubt(layout, doubtful)
+    return numbered[:1]
+
+
+def _doubt(layout: Layout, columns: list[int]) -> SomasoundError:
+    return SomasoundError(
+        f"{layout.header_place}: no telling whether {' or '.join(map(layout.name, columns))}"
+        " gives the kind of sound; name the column that does with --label-column, or if none"
+        " does, add a column `label` that gives the kind"
+    )
 
 
 class _FreeColumns:
@@ -116,16 +125,17 @@ class _FreeColumns:
         ]
 
     def coded(self) -> list[int]:
-        """Classes by number, or flags such as `is_cough`."""
-        return [
-            column
-            for column, texts in self._texts.items()
-            if (heading := self._headings[column]) in _KNOWN_KINDS
-            or (
-                all(text.isdigit() or _is_flag(text) for text in texts)
-                and (_CLASS_LIKE.search(heading) or heading.removeprefix("is") in _KNOWN_KINDS)
-            )
-        ]
+        """Classes by number, or flags, which may say that a row holds no event."""
+        return [column for column in self._texts if self._is_coded(column)]
+
+    def _is_coded(self, column: int) -> bool:
+        heading, texts = self._headings[column], {text.lower() for text in self._texts[column]}
+        if heading in _KNOWN_KINDS:
+            return True
+        if texts in ({"0", "1"}, {"0.0", "1.0"}, {"false", "true"}):
+            return heading not in ROW_NUMBER_HEADINGS and not _UNRELATED.fullmatch(heading)
+        is_of_classes = _CLASS_LIKE.search(heading) or heading.removeprefix("is") in _KNOWN_KINDS
+        return bool(is_of_classes) and all(text.isdigit() or _is_flag(text) for text in texts)
 
     def notes_alone(self) -> list[int]:
         """Beside a column for the kind, even an empty one, notes are only notes."""
@@ -182,16 +192,23 @@ def _distinct_texts(cells: Sequence[str]) -> set[str]:
 
 def _is_words(text: str) -> bool:
     is_date = text[0].isdigit() and not re.search(r"[^\W\dTZ_]", text)
-    return seconds(text) is None and not (is_date or _is_flag(text) or is_file_name(text))
+    return not (is_time(text) or is_date or _is_flag(text) or is_file_name(text))
 
 
 def _is_flag(text: str) -> bool:
     return text.lower() in ("true", "false")
 
 
+def _kind_pairs(one: Sequence[str], other: Sequence[str]) -> set[tuple[str, str]]:
+    return {(meaning(a).kind, meaning(b).kind) for a, b in set(zip(one, other, strict=True))}
+
+
+def _contradict(one: Sequence[str], other: Sequence[str]) -> bool:
+    return any(a != b and {a, b} <= _KNOWN_KINDS for a, b in _kind_pairs(one, other))
+
+
 def _say_the_same(one: Sequence[str], other: Sequence[str]) -> bool:
     """As a code and a name do: each kind in one column goes with a single kind in the other."""
-    pairs = {(meaning(a).kind, meaning(b).kind) for a, b in set(zip(one, other, strict=True))}
-    contradict = any(a != b and {a, b} <= _KNOWN_KINDS for a, b in pairs)
+    pairs = _kind_pairs(one, other)
     one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-    return one_to_one and not contradict
+    return one_to_one and not _contradict(one, other)

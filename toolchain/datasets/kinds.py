@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.tasks import COUGH, TASK_OF_KIND
-from toolchain.datasets.labels import normal_name
+from toolchain.datasets.labels import NO_EVENT, normal_name
 from toolchain.datasets.manifest import Entry
 
 # People mark coughs as interference on any channel. Only a model of coughs alone should find them.
@@ -36,7 +36,7 @@ def target_kinds(
         return frozenset(spotted)
     own = set(spotted) - BACKGROUND_KINDS
     other_tasks = TASK_KINDS if own & TASK_KINDS else set()
-    named_otherwise = present - BACKGROUND_KINDS - other_tasks
+    named_otherwise = present - BACKGROUND_KINDS - NO_EVENT - other_tasks
     return frozenset((present & own) or named_otherwise or own)
 
 

@@ -99,7 +99,7 @@ class LabelRows:
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.labels.spans[:, 0])
+        return np.isfinite(self.labels.spans[:, 0])
 
     @property
     def file_names(self) -> list[str]:
@@ -111,13 +111,18 @@ class LabelRows:
     def take(self, which: Which) -> Self:
         if isinstance(which, np.ndarray) and which.dtype == bool and which.all():
             return self
+        labels = self.labels.take(which)
+
+        def some(texts: np.ndarray) -> np.ndarray:
+            return texts[: len(labels)] if _is_repeated(texts) else texts[which]
+
         return replace(
             self,
-            labels=self.labels.take(which),
-            files=_some_texts(self.files, which),
+            labels=labels,
+            files=some(self.files),
             channels=self.channels[which],
-            reviewers=_some_texts(self.reviewers, which),
-            places=_some_texts(self.places, which),
+            reviewers=some(self.reviewers),
+            places=some(self.places),
             lines=self.lines[which],
         )
 
@@ -144,9 +149,3 @@ def _joined_texts(parts: Sequence[np.ndarray]) -> np.ndarray:
     if all(_is_repeated(part) and part[0] == parts[0][0] for part in parts):
         return repeated(parts[0][0], sum(map(len, parts)))
     return np.concatenate(parts)
-
-
-def _some_texts(texts: np.ndarray, which: Which) -> np.ndarray:
-    if _is_repeated(texts):
-        return repeated(texts[0], len(np.broadcast_to(False, len(texts))[which]))
-    return texts[which]

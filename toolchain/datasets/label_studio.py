@@ -11,9 +11,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from edge_runtime.errors import SomasoundError, describe_invalid
-from toolchain.datasets.columns import is_file_name
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
-from toolchain.datasets.tables import read_text
+from toolchain.datasets.tables import is_file_name, read_text
 
 # What it puts before an uploaded file's name.
 _UPLOAD = re.compile(r"^.*upload/(\d+/)?[0-9a-f]{8}-")

@@ -11,17 +11,31 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.errors import SomasoundError
-from toolchain.datasets.columns import Layout, NumberedRow, find_layout, is_file_name
+from toolchain.datasets.columns import find_layout
+from toolchain.datasets.header import GIVE_SECONDS, MILLISECONDS, Layout, NumberedRow
 from toolchain.datasets.kind_column import has_a_column_for_each_tier, kind_columns, text_on_tier
 from toolchain.datasets.label_rows import NO_CHANNEL, LabelRows, channel_number
-from toolchain.datasets.labels import Labels, meaning, normal_name, repeated, reviewer_in
-from toolchain.datasets.tables import Table, given, number, read_tables, seconds, too_many_cells
+from toolchain.datasets.labels import NO_EVENT, Labels, meaning, normal_name, repeated, reviewer_in
+from toolchain.datasets.tables import (
+    Table,
+    given,
+    is_file_name,
+    number,
+    plain_heading,
+    read_tables,
+    seconds,
+    too_many_cells,
+)
 
 _BATCH_ROWS = 500  # Larger ones give the garbage collector more work.
 _MAX_TIME_S = 1e8
+_ROUNDING_S = 0.01
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # First cells of rows that hold no label: Audacity's frequency ranges, and a spreadsheet's sums.
 _NOT_LABELS = {"\\", "Total", "total", "TOTAL", "Sum"}
+_OTHER_UNITS = re.compile(
+    r".*(sample|frame|fps|beat|tick|micro|nano).*|m|min(ute)?s?|h|hrs?|hours?|[uμnc]s(ec)?"
+)
 _ROLE_WORDS = {"end": "offset", "file_offset": "file offset"}
 
 
@@ -51,7 +65,7 @@ class _LabelTable:
         self._table = table
         self._rows = ((line, cells) for line, cells in table.rows if cells[0] not in _NOT_LABELS)
         self.top = list(islice(self._rows, _BATCH_ROWS))
-        self.layout = find_layout(table.place, self.top)
+        self.layout = find_layout(table, self.top)
 
     @property
     def first_place(self) -> str:
@@ -107,7 +121,7 @@ class _Batch:
 
     def texts(
         self, kind_columns: list[int], label_column: str | None
-    ) -> Iterator[tuple[Sequence[str], Any]]:
+    ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
         """Each row's text, and which rows count. There are several for a column to each tier."""
         layout = self._layout
         if has_a_column_for_each_tier(layout) and kind_columns:
@@ -124,7 +138,9 @@ class _Batch:
                 yield [text_on_tier(tier, cell) for cell in cells], counted_rows
             return
         texts = self._column(kind_columns[0]) if kind_columns else self._rest_of_rows()
-        counted: Any = slice(None)
+        counted = np.ones(len(texts), bool)
+        if {"tmin", "text", "tmax"} <= set(layout.header):  # Praat lists the time between labels.
+            counted = np.array([text.strip() not in ("", "?") for text in texts])
         if "tier" in layout.roles:
             texts = list(map(text_on_tier, map(given, self._cells("tier")), map(given, texts)))
             if label_column and not layout.header:
@@ -139,6 +155,8 @@ class _Batch:
         in_text = self._each(texts, _channel_in_text, np.int8)
         in_column = self._each(self._cells("channel"), _channel_in_column, np.int8)
         roles = self._layout.roles
+        if "verdict" in roles:
+            self._each(self._cells("verdict"), self._refuse_a_no, bool)
         # A replay names sites only if it had a config. Its labels for Audacity do not tell.
         is_replay_of_shirt = "model" in roles and any(map(str.strip, self._cells("site")))
         return LabelRows(
@@ -171,30 +189,35 @@ class _Batch:
                 )
         spans = np.column_stack([onsets, ends])
         if "file_offset" in self._layout.roles:  # Raven's own times run on through several files.
-            spans += np.nan_to_num(self._times("file_offset") - onsets)[:, None]
-        if "time_format" in self._layout.roles:
-            spans /= self._each(self._cells("time_format"), _steps_per_second, float)[:, None]
+            shifts = np.nan_to_num(self._times("file_offset") - onsets)
+            if (is_lost := (shifts < -_ROUNDING_S) & (files == "")).any():
+                raise SomasoundError(
+                    f"{self._place_of(int(is_lost.argmax()))}: it lies in a later recording, and"
+                    " does not say which; in Raven, add the measurement Begin File"
+                )
+            spans += shifts[:, None]
         return spans.round(6)
 
     def _times(self, role: str) -> np.ndarray:
         """In seconds; NaN where there is none."""
         if role not in self._layout.roles:
             return np.full(len(self._lines), np.nan)
-        cells, in_milliseconds = self._cells(role), role in self._layout.in_milliseconds
+        cells, steps_per_s = self._cells(role), self._steps_per_s(role)
+        in_steps = np.any(steps_per_s != 1)
         try:
             with_points = (cell.replace(",", ".") for cell in cells)
             times = np.fromiter(map(float, with_points if "," in "".join(cells) else cells), float)
         except ValueError:
-            parse = number if in_milliseconds else seconds
+            parse = number if in_steps else seconds
             times = np.array([parse(cell.strip()) for cell in cells], float)
-        if in_milliseconds:
-            for index in np.flatnonzero(times < 1000).tolist():
+        if in_steps:
+            for index in np.flatnonzero((times < 1000) & (steps_per_s == 1000)).tolist():
                 if _THOUSANDS_OR_DECIMALS.fullmatch(text := cells[index].strip()):
                     raise SomasoundError(
                         f"{self._place_of(index)}: {text} ms may have decimals or thousands;"
                         " save whole milliseconds"
                     )
-            times /= 1000
+            times /= steps_per_s
         for index in np.flatnonzero(~(np.abs(times) <= _MAX_TIME_S)).tolist():
             if text := given(cells[index]):
                 raise SomasoundError(
@@ -202,6 +225,25 @@ class _Batch:
                     " give a time in seconds"
                 )
         return times
+
+    def _steps_per_s(self, role: str) -> np.ndarray | int:
+        """A heading's unit comes before that in a column of units."""
+        if role in self._layout.steps_per_s or "unit" not in self._layout.roles:
+            return self._layout.steps_per_s.get(role, 1)
+        units = self._cells("unit")
+        steps_per_s = self._each(units, _steps_in_a_second, float)
+        if steps_per_s.max() > 1 and not all(map(given, set(units))):
+            for index, time in enumerate(self._cells(role)):
+                if given(time) and not given(units[index]):
+                    raise SomasoundError(f"{self._place_of(index)}: the unit is missing")
+        return steps_per_s
+
+    def _refuse_a_no(self, text: str) -> None:
+        if normal_name(text) in NO_EVENT:
+            raise SomasoundError(
+                f"{self._layout.name(self._layout.roles['verdict'])} says {text!r:.40}, so this"
+                " may be no event; delete such rows, or else that column"
+            )
 
     def _each(self, cells: Sequence[str], convert: Callable[[str], Any], dtype: type) -> np.ndarray:
         """`convert` runs once for each distinct cell."""
@@ -212,7 +254,12 @@ class _Batch:
             except SomasoundError as error:
                 raise SomasoundError(f"{self._place_of(cells.index(cell))}: {error}") from None
         if len(distinct := set(values.values())) == 1:
-            return np.broadcast_to(np.array(distinct.pop(), dtype), len(cells))
+            (value,) = distinct
+            return (
+                repeated(value, len(cells))
+                if dtype is object
+                else np.full(len(cells), value, dtype)
+            )
         return np.fromiter(map(values.__getitem__, cells), dtype, len(cells))
 
     def _rest_of_rows(self) -> Sequence[str]:
@@ -248,10 +295,13 @@ def _holds_scores_or_paths(cells: Sequence[str]) -> bool:
     return holds_decimals or all(map(is_file_name, filled))
 
 
-def _steps_per_second(time_format: str) -> float:
-    """Audition may count in samples, and then gives their rate."""
-    rate = re.fullmatch(r"([1-9]\d{0,6}) Hz", time_format)
-    return float(rate[1]) if rate else 1.0
+def _steps_in_a_second(unit: str) -> int:
+    """Audition may count in samples, and then gives their rate. A unit such as dB is not time's."""
+    if rate := re.fullmatch(r"([1-9]\d{0,6}) Hz", unit):
+        return int(rate[1])
+    if _OTHER_UNITS.fullmatch(plain_heading(unit)):
+        raise SomasoundError(f"its times are in {unit!r:.40}; {GIVE_SECONDS}")
+    return 1000 if plain_heading(unit) in MILLISECONDS else 1
 
 
 def _channel_in_text(text: str) -> int:

@@ -16,8 +16,11 @@ from edge_runtime.spans import EPSILON_S, Spans, as_spans
 
 UNANNOTATED = "unannotated"
 _OTHER_WORDS_FOR_UNANNOTATED = {"unlabelled", "unlabeled", "not_annotated", "ignore"}
+# What a column of flags or classes says of a stretch that holds nothing.
+NO_EVENT = {"0", "0_0", "false", "no", "none", "negative", "absent"}
 _EDITORS_OWN_NAME = re.compile(r"(marker|region|cue)_?\d+")  # for one that nobody named
 _CHANNEL = re.compile(r"(?<![a-z0-9])ch(?:annel)?[ _]?(\d{1,3})(?![a-z0-9])", re.IGNORECASE)
+_MINUS = re.compile(r"^-(?=\d)")
 _TENTATIVE = re.compile(r"\?|(?<![a-z])tentative(?![a-z])")
 _REVIEWER = re.compile(r"\[by ([^\[\]]*)\]", re.IGNORECASE)
 _END_TOLERANCE_S = 0.001  # Label editors round times.
@@ -48,7 +51,8 @@ class Meaning(NamedTuple):
 @lru_cache(1000)
 def meaning(text: str) -> Meaning:
     """What a label's text says, as in `bowel? ch3`."""
-    text = _REVIEWER.sub(" ", text)
+    text = _REVIEWER.sub(" ", "none" if text == "[]" else text)  # pandas saves lists so.
+    text = _MINUS.sub("minus ", text)  # Class -1 is not class 1.
     rest, doubts = _TENTATIVE.subn(" ", _CHANNEL.sub(" ", folded(text)))
     kind = normal_name(rest)
     if kind in _OTHER_WORDS_FOR_UNANNOTATED:
@@ -198,7 +202,12 @@ def describe(label: Label) -> str:
 
 def repeated(text: str, count: int) -> NDArray[np.object_]:
     """One string many times over, in no more memory than once."""
-    return np.broadcast_to(np.array(text, object), count)
+    return _endless(text)[:count]
+
+
+@lru_cache(100)
+def _endless(text: str) -> NDArray[np.object_]:
+    return np.broadcast_to(np.array(text, object), 2**27)  # more rows than a table may have
 
 
 def groups(values: Sequence[Hashable] | np.ndarray) -> dict[Any, Which]:

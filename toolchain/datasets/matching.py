@@ -10,11 +10,11 @@ from pathlib import Path, PurePath, PureWindowsPath
 
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets import reviewed
-from toolchain.datasets.columns import is_file_name
 from toolchain.datasets.label_files import LABEL_SUFFIXES, lists_recordings, read_labels
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
 from toolchain.datasets.label_studio import is_label_studio
 from toolchain.datasets.labels import channel_in, folded, groups
+from toolchain.datasets.tables import is_file_name
 
 PEOPLE_TABLES = ("people.csv", "people.xlsx")
 # What editors and people put between a recording's name and a label file's suffix.

@@ -1,12 +1,13 @@
 """`people.csv`: whose each recording is, with their group and split, and each channel's site."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.people import person_id
-from toolchain.datasets.columns import CHANNEL_HEADINGS, FILE_HEADINGS
+from toolchain.datasets.header import CHANNEL_HEADINGS, FILE_HEADINGS
 from toolchain.datasets.label_rows import channel_number
 from toolchain.datasets.labels import normal_name
 from toolchain.datasets.matching import RecordingIndex, Warn
@@ -37,17 +38,20 @@ class PeopleTable:
 
     def __init__(self, path: Path | None, index: RecordingIndex, warn: Warn) -> None:
         self._rows: dict[Path | str | None, list[tuple[int | None, Record]]] = defaultdict(list)
+        strays = []
         for record in _records(path) if path else ():
             fields = _normal(record)
             subject: Path | str | None = fields.get("person")
             if name := record.fields.get("file"):
                 subject = index.find(name, record.place)
                 if subject is None:
-                    warn(f"{record.place}: left out, as {name!r} is not among the recordings")
+                    strays.append(record)
                     continue
             text = record.fields.get("channel")
             channel = channel_number(text, record.place) if text else None
             self._rows[subject].append((channel, Record(record.place, fields)))
+        if path and strays:
+            _warn_of_missing(strays, path.parent, warn)
 
     def strangers(self, people: Collection[str]) -> list[str]:
         """Those whom a row describes, but who are not among `people`."""
@@ -78,6 +82,21 @@ class PeopleTable:
                         f" ({agreed[name]} and {value}); keep one"
                     )
         return agreed
+
+
+def _warn_of_missing(strays: list[Record], folder: Path, warn: Warn) -> None:
+    """A row is in order if its recording is there, and was just not asked for."""
+    stems = {path.stem for path in folder.iterdir()}
+    names = {record.place: record.fields["file"] for record in strays}
+    missing = [
+        (place, name)
+        for place, name in names.items()
+        if name not in stems and not os.path.isfile(folder / name)  # noqa: PTH113 - any text
+    ]
+    if missing:
+        (place, name), *others = missing
+        more = f", and so for {len(others)} more row(s)" if others else ""
+        warn(f"{place}: left out, as {name!r} is not among the recordings{more}")
 
 
 def _records(path: Path) -> list[Record]:

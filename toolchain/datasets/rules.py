@@ -28,9 +28,10 @@ class LabelRules:
         """The events and the unannotated stretches."""
         rows = LabelRows.of(rows)
         placed = self._placed(rows, duration_s, warn)
-        is_unannotated = placed.labels.kinds == UNANNOTATED
-        unannotated = merged(placed.labels.spans[is_unannotated])
-        placed = placed.take(~is_unannotated)
+        unannotated = as_spans([])
+        if (is_unannotated := placed.labels.kinds == UNANNOTATED).any():
+            unannotated = merged(placed.labels.spans[is_unannotated])
+            placed = placed.take(~is_unannotated)
         if (reviewed := reviewed_spans(rows, normal_name(self.kind))) is not None:
             unannotated = merged(np.vstack([unannotated, complement(reviewed, duration_s)]))
             inside = overlap_s(placed.labels.spans, reviewed) > EPSILON_S

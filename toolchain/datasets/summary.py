@@ -6,7 +6,6 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from edge_runtime.spans import total_s
@@ -137,12 +136,15 @@ def _totals(amounts: Sequence[_Amounts]) -> dict[str, Any]:
 
 def _copies(entries: Sequence[Entry]) -> Iterator[str]:
     """The same file under two people would leak between splits."""
-    alike: dict[tuple[int, bytes], dict[Path, Entry]] = defaultdict(dict)
-    for entry in {entry.audio: entry for entry in entries}.values():
-        with entry.audio.open("rb") as file:
-            start = hashlib.sha256(file.read(_PROBE_BYTES)).digest()
-        alike[entry.audio.stat().st_size, start][entry.audio] = entry
-    for first, *others in (same.values() for same in alike.values()):
+    files = {entry.audio: entry for entry in entries}
+    sizes = {audio: audio.stat().st_size for audio in files}
+    counts = Counter(sizes.values())
+    alike: dict[tuple[int, bytes], list[Entry]] = defaultdict(list)
+    for audio, size in sizes.items():
+        if counts[size] > 1:
+            with audio.open("rb") as file:
+                alike[size, hashlib.sha256(file.read(_PROBE_BYTES)).digest()].append(files[audio])
+    for first, *others in alike.values():
         for other in others:
             if filecmp.cmp(first.audio, other.audio, shallow=False):
                 yield f"{other.audio} is a copy of {first.audio}" + (

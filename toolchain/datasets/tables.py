@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from edge_runtime.errors import SomasoundError
+from edge_runtime.sources.folders import AUDIO_SUFFIXES
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 64 * 2**20
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".ods"}
 HEADER_WITHIN_ROWS = 200
+_COMMENTS_WITHIN_LETTERS = 2000
 _MAX_UNPACKED_BYTES = 4 * MAX_BYTES
 _SEPARATORS = "\t;|,"  # by priority: a comma may also be a decimal mark
 _COMMENT = re.compile(r"^#(?:[ #].*)?$", re.MULTILINE)  # "#1.wav" is a file; "#" may head a column.
@@ -35,6 +37,7 @@ class Table(NamedTuple):
     place: str  # for messages; a row's number follows it
     rows: Iterator[tuple[int, list[str]]]  # the number and cells of each row that holds anything
     sheet: str = ""
+    comments: str = ""  # those near the top
 
 
 class Row(NamedTuple):
@@ -67,7 +70,11 @@ def read_tables(path: Path) -> list[Table]:
     """One for a text file, and one for each visible sheet of a workbook."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return _sheets(path)
-    return [Table(f"{path}, line ", _text_rows(path))]
+    text = read_text(path)
+    comments = " ".join(_COMMENT.findall(text[:_COMMENTS_WITHIN_LETTERS]))
+    if "#" in text:
+        text = _without_comments(text)
+    return [Table(f"{path}, line ", _text_rows(path, text.encode()), comments=comments)]
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -136,6 +143,20 @@ def seconds(text: str) -> float | None:
     return number(text.removesuffix("s"))
 
 
+def is_time(text: str) -> bool:
+    return seconds(text) is not None
+
+
+def is_fraction(text: str) -> bool:
+    return not (text.isalpha() or text.isdigit()) and number(text) is not None
+
+
+def is_file_name(cell: str) -> bool:
+    """ELAN names its own document, which has the recording's name."""
+    suffix = cell[cell.rfind(".") :].lower()
+    return suffix in AUDIO_SUFFIXES or suffix == ".eaf"
+
+
 def too_many_cells(place: str) -> SomasoundError:
     return SomasoundError(
         f"{place}: more cells than the header has; give every column a heading, and with"
@@ -150,28 +171,25 @@ def _record(row: Row, columns: Mapping[str, int], width: int) -> Record:
     return Record(row.place, {name: cell for name, cell in cells.items() if given(cell)})
 
 
-def _text_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    text = read_text(path)
-    if "#" in text:
-        text = _without_comments(text)
-    # `StringIO` would take four bytes for each letter.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
-    has_quotes = '"' in text
-    del text
+def _text_rows(path: Path, utf8: bytes) -> Iterator[tuple[int, list[str]]]:
+    lines = io.TextIOWrapper(io.BytesIO(utf8), "utf-8")  # `StringIO` takes four bytes a letter.
     separator = _separator(list(islice(lines, HEADER_WITHIN_ROWS)))
     lines.seek(0)
-    # Tabbed label files hold free text, where a lone quote must not swallow the next lines.
-    loose_quotes = separator == "\t" and has_quotes and any(line.count('"') % 2 for line in lines)
+    has_lone_quotes = b'"' in utf8 and any(line.count('"') % 2 for line in lines)
     lines.seek(0)
+    # Such a quote must not swallow the next lines. In tabbed label files, it is free text.
+    quote = None if has_lone_quotes and separator == "\t" else '"'
     reader = csv.reader(
-        lines, delimiter=separator, skipinitialspace=True, quotechar=None if loose_quotes else '"'
+        lines, delimiter=separator, skipinitialspace=True, quotechar=quote, strict=has_lone_quotes
     )
+    line = 0
     try:
         for cells in reader:
+            line = reader.line_num
             if "".join(cells).strip():
-                yield reader.line_num, cells
+                yield line, cells
     except csv.Error as error:
-        raise SomasoundError(f"{path}, line {reader.line_num}: {error}") from error
+        raise SomasoundError(f"{path}, line {line + 1}: {error}; check its quotes") from error
 
 
 def _without_comments(text: str) -> str:

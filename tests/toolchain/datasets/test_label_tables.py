@@ -4,6 +4,7 @@ import pytest
 
 from edge_runtime.errors import SomasoundError
 from tests.toolchain.datasets.folders import CLEAN, EVENTS, load, record
+from toolchain.datasets.kinds import target_kinds
 from toolchain.datasets.manifest import Label
 from toolchain.datasets.summary import suspicions
 from toolchain.datasets.tables import number
@@ -42,6 +43,19 @@ SAME_LABELS = {
     "milliseconds": (
         "a.csv",
         "Start (ms),end_ms,label\n500,750\n1250,1500,?\n2000,2500,speech\n3000,4000,ignore\n",
+    ),
+    "a column of units": (
+        "a.csv",
+        "start,end,Unit,label\n500,750,ms,\n1.25,1.5,s,?\n2000,2500,MSEC,speech\n3,4,sec,ignore\n",
+    ),
+    "a unit of something else": ("a.csv", "start,end,label,unit\n" + each_line("{},{},{},ICU")),
+    "praat's table with its empty intervals": (
+        "a.txt",
+        "tmin\ttier\ttext\ttmax\n0\tgut\t?\t0.5\n" + each_line("{0}\tgut\t{2}\t{1}"),
+    ),
+    "a recording's length beside the times": (
+        "a.csv",
+        "length,start_t,finish_t,label\n" + each_line("4,{},{},{}"),
     ),
     "clock times": ("a.txt", each_line("0:0{}\t00:00:0{}\t{}")),
     "title and header": ("a.csv", "Study 4, day 1\n\nLabel;END;Start\n" + each_line("{2};{1};{0}")),
@@ -105,7 +119,7 @@ SAME_LABELS = {
         ",Unnamed: 0,t0,t1,label\n" + each_line("{n},{n},{},{},{}"),
     ),
     "pandas without headings": ("a.csv", ",0,1,2\n" + each_line("{n},{},{},{}")),
-    "another language": ("a.csv", "Nr;Beginn;Ende;Art\n" + each_line("{n};{};{};{}")),
+    "another language": ("a.csv", "Nr;Début;Fin;Bruit\n" + each_line("{n};{};{};{}")),
     "a header as a comment": ("a.txt", "# by ann\n# label end start\n" + each_line("{2} {1} {0}")),
     "a title with a comma": ("a.csv", "Study 4, day 1\n" + each_line("{},{},{}")),
     "a row of units": ("a.csv", "start,end,label\n(s),(s),\n" + each_line("{},{},{}")),
@@ -162,7 +176,7 @@ def test_labels_as_people_save_them_give_the_same_data_set(tmp_path, variant):
         ("start,end,label\n0,5,0,75,bowel\n", "more cells than the header"),
         ("1\t2\tbowel ch2\n", "channel 2, but a.wav has 1"),
         ("1\t2\tbowel ch0\n", "channels count from 1"),
-        ("Pegel;Beginn;Ende\n1;1,5;2,5\n", "line 1: .* 'Pegel', 'Beginn', 'Ende' are the start"),
+        ("Taso;Alku;Loppu\n1;1,5;2,5\n", "line 1: .* 'Taso', 'Alku', 'Loppu' are the start"),
         ("1;1,5;2,5\n", "line 1: three numbers"),
         ("0,1.5,2,bowel\n1,3.5,4,cough\n", "line 1: three numbers"),
         ("start,end,Art\n1,2,Husten\n", "line 1: no telling whether 'Art' gives the kind"),
@@ -175,11 +189,31 @@ def test_labels_as_people_save_them_give_the_same_data_set(tmp_path, variant):
         ("start,end,Comment\n1,2,talking\n", "whether 'Comment' gives the kind"),
         ("start,end,category_id\n1,2,0\n2,3,1\n", "whether 'category_id' gives the kind"),
         ("start,end,is_cough\n1,2,True\n", "whether 'is_cough' gives the kind"),
-        ("centre,duration\n1,2\n", "no telling what 'centre' measures"),
-        ("time,confidence\n0.2,0.9\n", "no telling what 'confidence' measures"),
+        ("start,end,heard\n0,1,0\n1,2,1\n", "whether 'heard' gives the kind"),
+        ("start,end,kind,label\n1,2,bowel,cough\n", "whether 'kind' or 'label' gives"),
+        ("start,end,label,correct\n0,1,bowel,1\n1,2,bowel,0\n", "line 3: 'correct' says '0'"),
+        ("centre,width\n1,2\n", "no telling what 'centre' measures"),
+        ("centre,duration\n1,2\n", "found 'duration', but no column headed start"),
+        ("time,value\n0.2,0.9\n", "found 'time', but no column headed end or duration"),
+        ("Trial,Zeit,label\n1,1.5,bowel\n2,3.5,cough\n", "which of 'Trial', 'Zeit' are the start"),
+        ("start,end,label,start,end,label\n1,2,bowel,3,4,cough\n", "not the only column"),
+        ("start_min,start_s,end_min,end_s\n1,2,1,3\n", "'start_s' is not the only column"),
+        ("1,1.5,100,900,bowel\n", "three numbers or more"),
+        ('start,end,label\n1,2,"bowel\n3,4,cough\n', "line 2: .* check its quotes"),
+        ("Behavior,Behavioral category,Time\nbowel,,1.5\n", "export aggregated events"),
+        ("Begin Time (s),End Time (s),File Offset (s)\n5,6,1\n", "line 2: .* add .* Begin File"),
+        ("start,end,unit\n1,2,samples\n", "line 2: its times are in 'samples'"),
+        ("start,end,unit\n1,2,ms\n3,4,\n", "line 3: the unit is missing"),
+        ("Start,Duration,Time Format\n00:01,00:01,CD 75 fps\n", "its times are in 'CD 75 fps'"),
+        ("start_ms,end\n1,2\n", "only one of 'start_ms' and 'end' gives its unit"),
+        ("# times in ms\nstart,end\n1,2\n", "above the labels says 'in ms'"),
+        ("Unit: samples\n1\t2\n", "above the labels says 'Unit: samples'"),
+        ("# onset, duration, label\n1\t2\tbowel\n", "above the labels says 'onset, dur'"),
+        ("startIdx,endIdx\n1,2\n", "no telling what 'startIdx' measures"),
+        ("Start (us),End (us)\n1,2\n", r"no telling what 'Start \(us\)' measures"),
         ("annotation_id,annotator,audio,lead_time\n1,1,a.wav,2.5\n", "export it as JSON"),
         ("start_sample,end_sample\n1,2\n", "line 1: no telling what 'start_sample' measures"),
-        ("Beginn;Dauer (min)\n1;2\n", "line 1: no telling what"),
+        ("Alku;Kesto (min)\n1;2\n", "line 1: no telling what"),
         ("start_ms;end_ms\n1.250;1.500\n", "1.250 ms may have decimals or thousands"),
         ("just some notes\n", "found no labels"),
         ("\0\0\1\0\0\0\2", "not a text table"),
@@ -205,6 +239,13 @@ def test_reapers_markers_are_points_and_its_numbers_and_colours_no_kinds(tmp_pat
     (entry,), warnings = load(tmp_path)
     assert entry.events == (Label(1, 1.5, "talk"), Label(2, 3, "talk"))
     assert "1 point label" in warnings[0]
+
+
+def test_classes_by_number_stay_apart_and_a_no_is_no_event(tmp_path):
+    record(tmp_path / "a.wav", "start,end,label\n0,1,0\n1,2,1\n2,3,-1\n3,4,[]\n")
+    entries, _ = load(tmp_path)
+    assert [label.kind for label in entries[0].events] == ["0", "1", "minus_1", "none"]
+    assert target_kinds(entries, {"bowel"}) == {"1", "minus_1"}
 
 
 def test_two_kinds_in_one_cell_are_pointed_out(tmp_path):

@@ -5,6 +5,8 @@ import pytest
 from edge_runtime.errors import SomasoundError
 from tests.toolchain.datasets.folders import load, record
 from toolchain.datasets.importing import with_splits
+from toolchain.datasets.matching import RecordingIndex
+from toolchain.datasets.people import PeopleTable
 from toolchain.datasets.splits import DEFAULT_SHARES
 from toolchain.datasets.summary import suspicions
 
@@ -59,3 +61,12 @@ def test_files_are_never_split_as_if_each_were_a_person(tmp_path):
     entries = with_splits(load(tmp_path, person_from="prefix")[0], DEFAULT_SHARES, 0)
     assert len({(entry.person, entry.split) for entry in entries}) == 3
     assert {entry.split for entry in entries} == {"train", "validation", "test"}
+
+
+def test_rows_for_missing_recordings_get_one_line_and_those_not_asked_for_none(tmp_path):
+    asked, *_ = (record(tmp_path / name) for name in ("a.wav", "b.wav", "c.wav"))
+    (tmp_path / "people.csv").write_text("file,person\na.wav,1\nb.wav,2\nc,3\nx.wav,4\ny.wav,5\n")
+    warnings = []
+    PeopleTable(tmp_path / "people.csv", RecordingIndex([asked]), warnings.append)
+    (warning,) = warnings
+    assert "line 5" in warning and "'x.wav'" in warning and "1 more row" in warning
