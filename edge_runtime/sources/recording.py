@@ -1,7 +1,7 @@
 """Sound from a file or an array, as a stream of blocks."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -143,6 +143,23 @@ class FileRecording:
             raise SomasoundError(f"{self.name}: {error}") from error
         except OSError as error:
             raise SomasoundError(f"{self.name}: {error.strerror}") from error
+
+
+class ChannelRecording:
+    """Some channels of a file, renumbered from 1."""
+
+    def __init__(self, whole: FileRecording, channels: Sequence[int]) -> None:
+        if max(channels) > whole.channels:
+            raise SomasoundError(
+                f"{whole.name} has {whole.channels} channel(s), but its labels are for"
+                f" channel {max(channels)}"
+            )
+        self._whole, self._columns = whole, [channel - 1 for channel in channels]
+        self.channels = len(channels)
+        self.rate_hz, self.holds_i2s_words = whole.rate_hz, whole.holds_i2s_words
+
+    def blocks(self, start_s: int = 0) -> Iterator[Floats]:
+        return (block.take(self._columns, axis=1) for block in self._whole.blocks(start_s))
 
 
 def _open(path: Path, raw: RawFormat | None) -> Decoder:

@@ -157,7 +157,11 @@ def _is_units(row: list[str]) -> bool:
 
 def _with_units(rows: list[list[str]]) -> list[str]:
     """A header, and perhaps a row of units below it, as one row."""
-    return [" ".join(parts).strip() for parts in zip_longest(*rows, fillvalue="")]
+    header, units = rows if len(rows) > 1 else (*rows, [])
+    return [
+        heading if heading.endswith(f"({unit})") else f"{heading} {unit}".strip()
+        for heading, unit in zip_longest(header, units, fillvalue="")
+    ]
 
 
 def _has_times(roles: dict[str, int] | dict[str, _TimeHeading]) -> bool:

@@ -34,7 +34,7 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # First cells of rows that hold no label: Audacity's frequency ranges, and a spreadsheet's sums.
 _NOT_LABELS = {"\\", "Total", "total", "TOTAL", "Sum"}
 _OTHER_UNITS = re.compile(
-    r".*(sample|frame|fps|beat|tick|micro|nano).*|m|min(ute)?s?|h|hrs?|hours?|[uμnc]s(ec)?"
+    r".*(sample|frame|fps|beat|tick|milli|micro|nano).*|m|min(ute)?s?|h|hrs?|hours?|[uμnc]s(ec)?"
 )
 _ROLE_WORDS = {"end": "offset", "file_offset": "file offset"}
 
@@ -299,9 +299,11 @@ def _steps_in_a_second(unit: str) -> int:
     """Audition may count in samples, and then gives their rate. A unit such as dB is not time's."""
     if rate := re.fullmatch(r"([1-9]\d{0,6}) Hz", unit):
         return int(rate[1])
+    if plain_heading(unit) in MILLISECONDS:
+        return 1000
     if _OTHER_UNITS.fullmatch(plain_heading(unit)):
         raise SomasoundError(f"its times are in {unit!r:.40}; {GIVE_SECONDS}")
-    return 1000 if plain_heading(unit) in MILLISECONDS else 1
+    return 1
 
 
 def _channel_in_text(text: str) -> int:

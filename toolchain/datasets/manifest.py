@@ -25,9 +25,8 @@ from edge_runtime.errors import SomasoundError, describe_invalid
 from edge_runtime.files import replacing
 from edge_runtime.i2s import MAX_CHANNELS
 from edge_runtime.people import person_id
-from edge_runtime.sources.recording import FileRecording
+from edge_runtime.sources.recording import ChannelRecording, FileRecording
 from edge_runtime.spans import Spans, as_spans, merged
-from toolchain.datasets.channels import ChannelRecording
 from toolchain.datasets.imported import Imported, relative
 from toolchain.datasets.labels import UNANNOTATED, Label, Labels, SpanArray, describe
 

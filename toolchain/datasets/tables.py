@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.sources.folders import AUDIO_SUFFIXES
+from toolchain.datasets.labels import folded
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -115,7 +116,7 @@ def find_columns(header: list[str], columns: Mapping[str, Collection[str]]) -> d
 
 def plain_heading(cell: str) -> str:
     """`Begin Time (s)` is `begintimes`."""
-    return _NOT_A_LETTER.sub("", cell).casefold()
+    return _NOT_A_LETTER.sub("", folded(cell))
 
 
 def given(cell: str) -> str:

@@ -37,9 +37,7 @@ class ScoredFile(NamedTuple):
     replays: list[Replayed]
     judged: list[Judged]
     snr_segments: np.ndarray
-    likeness: Likeness = Likeness(
-        labels=0, events=0, same=0
-    )  # of its labels to the model's own output
+    likeness: Likeness = Likeness(labels=0, events=0, same=0)  # to the model's own output
 
 
 def evaluate_bundle(

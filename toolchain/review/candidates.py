@@ -79,7 +79,7 @@ def passing(rows: np.ndarray, limits: Limits) -> np.ndarray:
 def judge(rows: np.ndarray, channel: int, labels: ChannelLabels, target: Target) -> None:
     """Set the verdicts of one recording's rows on a channel, by the rules that `evaluate` has."""
     (own,) = (rows["channel"] == channel).nonzero()
-    spans = np.column_stack([rows["onset_s"][own], rows["offset_s"][own]])
+    spans = spans_of(rows)[own]
     reviewed = contains(labels.reviewed, (spans[:, 0] + spans[:, 1]) / 2)
     verdicts = np.where(reviewed, Verdict.FALSE, Verdict.OPEN)
     for index, kind in enumerate(target.kinds):

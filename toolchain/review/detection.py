@@ -22,9 +22,8 @@ from edge_runtime.i2s import Floats
 from edge_runtime.log.records import Event
 from edge_runtime.pipeline import Assignment, listen
 from edge_runtime.sources.emulator import EmulatedSource
-from edge_runtime.sources.recording import FileRecording
+from edge_runtime.sources.recording import ChannelRecording, FileRecording
 from edge_runtime.spans import from_frames, merged
-from toolchain.datasets.channels import ChannelRecording
 from toolchain.review.background import Send
 from toolchain.review.candidates import CANDIDATE
 from toolchain.review.overview import CELL_S, as_bytes
@@ -50,6 +49,18 @@ class Found(NamedTuple):
 class Failed(NamedTuple):
     sound: int
     cause: str
+
+
+class _Candidate(NamedTuple):
+    """The fields of `CANDIDATE` that detection knows."""
+
+    channel: int
+    onset_s: float
+    offset_s: float
+    score: float
+    prominence_db: float = math.nan
+    kind: int = 0
+    loggable: bool = False
 
 
 def detect(model: str, files: Sequence[tuple[Path, tuple[int, ...]]], send: Send) -> None:
@@ -197,33 +208,24 @@ class _Pass:
         self._events = [event for event in self._events if event.end_sample > until_s * i2s.RATE_HZ]
         kinds = self._bundle.description.kinds
         rows = [
-            (
-                self._channels[event.channel - 1],
-                event.start_sample / i2s.RATE_HZ,
-                event.end_sample / i2s.RATE_HZ,
-                scores.exact(event) if scores else event.score,
-                math.nan if event.prominence_db is None else event.prominence_db,
-                kinds.index(event.kind),
-                True,
+            _Candidate(
+                channel=self._channels[event.channel - 1],
+                onset_s=event.start_sample / i2s.RATE_HZ,
+                offset_s=event.end_sample / i2s.RATE_HZ,
+                score=scores.exact(event) if scores else event.score,
+                prominence_db=math.nan if event.prominence_db is None else event.prominence_db,
+                kind=kinds.index(event.kind),
+                loggable=True,
             )
             for event in due
             if event.kind in kinds
         ]
         rows += [
-            (
-                self._channels[row],
-                onset_s,
-                min(offset_s, self._duration_s),
-                best,
-                math.nan,
-                0,
-                False,
-            )
+            _Candidate(self._channels[row], onset_s, min(offset_s, self._duration_s), best)
             for row, onset_s, offset_s, best in (scores.near_misses(ended=ended) if scores else ())
         ]
         candidates = np.zeros(len(rows), CANDIDATE)
-        names = ["channel", "onset_s", "offset_s", "score", "prominence_db", "kind", "loggable"]
-        candidates[names] = rows
+        candidates[list(_Candidate._fields)] = rows
         candidates["sound"] = sound
         levels = self._recording.take_levels(ended=ended)
         return Found(

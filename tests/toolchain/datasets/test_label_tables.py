@@ -123,6 +123,7 @@ SAME_LABELS = {
     "a header as a comment": ("a.txt", "# by ann\n# label end start\n" + each_line("{2} {1} {0}")),
     "a title with a comma": ("a.csv", "Study 4, day 1\n" + each_line("{},{},{}")),
     "a row of units": ("a.csv", "start,end,label\n(s),(s),\n" + each_line("{},{},{}")),
+    "units twice": ("a.csv", "start (s),end (s),label\ns,s,\n" + each_line("{},{},{}")),
     "a score after the text": ("a.txt", each_line("{}\t{}\t{}\t0.9")),
     "elan": ("a.txt", each_line("default\t\t00:00:0{0}\t{0}\t00:00:0{1}\t{1}\t{2}")),
     "elan in milliseconds": (
