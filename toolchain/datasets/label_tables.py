@@ -138,7 +138,7 @@ class _Batch:
                 yield [text_on_tier(tier, cell) for cell in cells], counted_rows
             return
         texts = self._column(kind_columns[0]) if kind_columns else self._rest_of_rows()
-        counted = np.ones(len(texts), bool)
+        counted: np.ndarray = np.ones(len(texts), bool)
         if {"tmin", "text", "tmax"} <= set(layout.header):  # Praat lists the time between labels.
             counted = np.array([text.strip() not in ("", "?") for text in texts])
         if "tier" in layout.roles:
