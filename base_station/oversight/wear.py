@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from base_station.cohort.days import keep, recorded_days, summarise
 from base_station.report.hearing import Hearing
+from base_station.report.units import brief_day
 from base_station.store.selection import Excerpt, Selection
 from base_station.store.store import Store
 from base_station.wording import in_words
@@ -26,7 +27,7 @@ class WornDay(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.day:%a} {self.day.day} {self.day:%b}"
+        return brief_day(self.day)
 
     @property
     def amount(self) -> str:

@@ -23,6 +23,7 @@ from base_station.report.listings import list_files
 from base_station.report.slots import Slot, bars_of, hours_of
 from base_station.report.timelines import Lane, Unheard
 from base_station.store.selection import Selection
+from base_station.wording import count_of
 from edge_runtime.detectors.heart import finding
 from edge_runtime.spans import Cover
 from edge_runtime.tasks import TASKS, Task, task_named
@@ -66,6 +67,9 @@ def render(figures: Figures, hearing: Hearing, unknown: Cover, selection: Select
             spots=spots(figures.sites),
             histograms=bowel_histograms(hearing) if "bowel" in hearing.by_task else [],
             day_panels=_day_panels(list(figures.days), counted, hearing, unheard, selection),
+            highest_bowel_rate=_highest_bowel_rate(figures),
+            highest_meal_rate=_highest_meal_rate(figures),
+            murmur_days=_murmur_days(figures),
             hearts_apart=_hearts_apart(figures),
             listings=list_files(hearing),
         )
@@ -89,6 +93,24 @@ def _calendar(figures: Figures) -> list[tuple[date | None, Day | Absence]]:
         if each.before and each.before.date() > first:
             rows.append((first, None, each))
     return [(day, row) for _sorted_by, day, row in sorted(rows, key=itemgetter(0))]
+
+
+def _highest_bowel_rate(figures: Figures) -> float:
+    """The top of the scale of the bars in the tables of days and of undated runs."""
+    periods = [*figures.days.values(), *(run.figures or run.uncounted for run in figures.undated)]
+    rates = (period.tasks.get("bowel") for period in periods if period)
+    return max([1, *(rate.per_hour or 0 for rate in rates if rate)])
+
+
+def _highest_meal_rate(figures: Figures) -> float:
+    hours = (hour for meal in figures.meals for hour in (meal.before, meal.after))
+    return max([1, *(hour.per_hour or 0 for hour in hours)])
+
+
+def _murmur_days(figures: Figures) -> list[date]:
+    """A report on one day has no need to name it."""
+    days = [day for day, own in figures.days.items() if own.heart and own.heart.murmur_heard]
+    return days if len(figures.days) > 1 else []
 
 
 def _hearts_apart(figures: Figures) -> list[tuple[str, Heart]]:
@@ -190,6 +212,9 @@ def _environment() -> Environment:
         "duration_range": units.duration_range,
         "offset": units.offset,
         "moment": units.moment,
+        "brief_day": units.brief_day,
+        "day_and_month": units.day_and_month,
+        "count_of": count_of,
         "brief_moment": units.brief_moment,
         "path": _path,
         "listed": _listed,
@@ -200,6 +225,7 @@ def _environment() -> Environment:
         "HEART_CAVEAT": finding.CAVEAT,
         "MISSING": units.MISSING,
         "MOST_OPENED_DAYS": _MOST_OPENED_DAYS,
+        "time_range": units.time_range,
         "rules": definitions,
         "style_of": _style_of,
         "task_named": task_named,

@@ -13,7 +13,7 @@ from base_station.report.axis import Axis, wall_clock_s
 from base_station.report.definitions import HOUR_S
 from base_station.report.detections import Detections
 from base_station.report.hearing import Undated
-from base_station.report.units import duration, number
+from base_station.report.units import brief_day, duration, number
 from edge_runtime.detectors.heart.finding import CLIP_S
 from edge_runtime.log.records import USABLE
 from edge_runtime.spans import Cover, from_frames
@@ -166,7 +166,7 @@ def day_lanes(
         for hour in np.flatnonzero(counts[row]):
             bar_style = style if well_heard[row, hour] else f"{style} pale"
             shapes.append(Shape(hour / 24, 1 / 24, 0, heights[row, hour], bar_style))
-        lanes.append(Lane(f"{day:%a} {day.day} {day:%b}", scale, shapes))
+        lanes.append(Lane(brief_day(day), scale, shapes))
     return lanes
 
 

@@ -1,7 +1,7 @@
 """Numbers as people read them. A missing number is a dash, never a zero."""
 
 import math
-from datetime import datetime
+from datetime import date, datetime
 
 MISSING = "\N{EN DASH}"
 _SPACE = "\N{NO-BREAK SPACE}"
@@ -65,9 +65,23 @@ def offset(seconds: float) -> str:
     return (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{hundredths / 100:05.2f}"
 
 
+def day_and_month(day: date) -> str:
+    return f"{day.day} {day:%b}"
+
+
+def brief_day(day: date) -> str:
+    return f"{day:%a} {day_and_month(day)}"
+
+
 def brief_moment(when: datetime) -> str:
-    return f"{when:%a} {when.day} {when:%b, %H:%M}"
+    return f"{brief_day(when)}, {when:%H:%M}"
 
 
 def moment(when: datetime | None) -> str:
-    return MISSING if when is None else f"{when:%a} {when.day} {when:%b %Y, %H:%M %Z}"
+    return MISSING if when is None else f"{brief_day(when)} {when:%Y, %H:%M %Z}"
+
+
+def time_range(start: datetime, end: datetime) -> str:
+    if (start.date(), start.tzname()) == (end.date(), end.tzname()):
+        return f"{brief_day(start)} {start:%Y, %H:%M} to {end:%H:%M %Z}"
+    return f"{moment(start)} to {moment(end)}"
