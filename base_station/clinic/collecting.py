@@ -67,7 +67,7 @@ def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list
     with open_clinic(folder, storage_may_be_empty=again) as clinic:
         _share_deletions(clinic)
         # A store that was restored from a backup, or mended, lacks what the ledger says it has.
-        if _store_size(clinic) < clinic.ledger.get("extent", []) or again:
+        if again or _store_has_shrunk(clinic):
             # A parcel is read again if its size has changed.
             clinic.ledger.db.execute("UPDATE collected SET bytes = -1")
         results = []
@@ -116,10 +116,17 @@ def _share_deletions(clinic: Clinic) -> None:
     clinic.save()
 
 
-def _store_size(clinic: Clinic) -> list[int]:
-    """Deleted wearers, then records. Compared as a list, it shrinks only if the store lost data."""
+def _store_size(clinic: Clinic) -> tuple[int, int]:
+    """Its deleted wearers and its records."""
     (records,) = clinic.store.db.execute("SELECT total(records) FROM runs").fetchone()
-    return [len(clinic.store.deleted_wearers()), int(records)]
+    return len(clinic.store.deleted_wearers()), int(records)
+
+
+def _store_has_shrunk(clinic: Clinic) -> bool:
+    """Since the last collection. Fewer records are no loss if a wearer was deleted meanwhile."""
+    deleted_before, records_before = clinic.ledger.get("extent", (0, 0))
+    deleted, records = _store_size(clinic)
+    return records < records_before if deleted == deleted_before else deleted < deleted_before
 
 
 class _Collection:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -51,7 +50,7 @@ def measure_hours(store: Store, today: Selection, midnight_s: float) -> DayRows:
     meals, margin_s = _whole_meals(store, today, hearing)
     rows = [
         {"start": _iso(today.local(start_s))}
-        | _period_row(hearing, meals, (start_s, end_s), _dated_in(today, start_s, end_s))
+        | _period_row(hearing, meals, (start_s, end_s), today.dated_in(start_s, end_s).excerpts)
         for start_s, end_s in pairwise(edges_s)
     ]
     return DayRows({"hour": rows}, margin_s)
@@ -61,9 +60,7 @@ def _whole_meals(store: Store, today: Selection, hearing: Hearing) -> tuple[list
     """Midnight cuts no meal, and neither of the hours around it."""
 
     def meals_from(start_s: float, end_s: float) -> list[Meal]:
-        around = today.of_range(start_s, end_s)
-        dated = [each for each in around.excerpts if each.dated]
-        return find_meals(Hearing(store, replace(around, excerpts=dated), counted=True))
+        return find_meals(Hearing(store, today.dated_in(start_s, end_s), counted=True))
 
     meals, neck, end_s = find_meals(hearing), hearing.by_task.get("swallow"), today.end_s
     if not any(meal.before.outside_range_s or meal.after.outside_range_s for meal in meals):
@@ -106,15 +103,14 @@ def _period_row(
 def _bowel_sites(hearing: Hearing, span_s: tuple[float, float]) -> Row:
     row: Row = defaultdict(int)
     sound_s = listened_s = 0.0
-    for microphone, track in hearing.by_microphone["bowel"].items():
-        if usable_s := float(track.usable.between([span_s]).sum()):
-            events, site = track.during(*span_s), microphone.site or f"ch{microphone.channel}"
+    microphones = hearing.by_microphone["bowel"]
+    for microphone, heard in microphones.items():
+        if usable_s := float(heard.usable.between([span_s]).sum()):
+            events, site = heard.during(*span_s), microphone.site or f"ch{microphone.channel}"
             row[f"bowel_events_at_{site}"] += len(events)
             row[f"bowel_usable_h_at_{site}"] += _hours(usable_s)
             sound_s, listened_s = sound_s + events["duration_s"].sum(), listened_s + usable_s
-    row["bowel_sites"] = len(hearing.by_microphone["bowel"]) - len(
-        hearing.left_out_of_rate("bowel")
-    )
+    row["bowel_sites"] = len(microphones) - len(hearing.left_out_of_rate("bowel"))
     row["bowel_time_share"] = float(sound_s / listened_s)
     return row
 
@@ -123,7 +119,7 @@ def _meal_row(meal: Meal, today: Selection) -> Row:
     excerpts = [each for each in today.excerpts if each.surely_in_range and not each.dated]
     if meal.start.time:
         end_s = meal.start_s + meal.duration_s
-        excerpts = _dated_in(today, meal.start_s - HOUR_S, end_s + HOUR_S)
+        excerpts = today.dated_in(meal.start_s - HOUR_S, end_s + HOUR_S).excerpts
     return {
         "start": _iso(meal.start.time),
         "duration_min": meal.duration_s / 60,
@@ -141,10 +137,6 @@ def _meal_row(meal: Meal, today: Selection) -> Row:
         "comparable": bool(meal.comparable),
         **_models(excerpts),
     }
-
-
-def _dated_in(selection: Selection, start_s: float, end_s: float) -> list[Excerpt]:
-    return [each for each in selection.of_range(start_s, end_s).excerpts if each.dated]
 
 
 def _models(excerpts: Sequence[Excerpt]) -> Row:

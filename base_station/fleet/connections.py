@@ -13,9 +13,8 @@ from edge_runtime.progress import progress
 from firmware_bridge.client import Conversation, Peer
 
 T = TypeVar("T")
-AfterSync = Callable[
-    [Peer, Store], Conversation[None]
-]  # more to say to a belt that has just synced
+# More to say to a belt that has just synced.
+AfterSync = Callable[[Peer, Store], Conversation[None]]
 
 
 class Answer(NamedTuple, Generic[T]):

@@ -19,12 +19,8 @@ from edge_runtime.spans import Cover, Seconds, Spans
 
 Events = NDArray[Any]  # as `ColumnReader` gives them, but in seconds and by onset
 _COPIED = {"peak_hz": "i4", "rate_bpm": "i2", "channel": "i1", "also_heard_on": "u1"}
-_EVENT = np.dtype(
-    [
-        *[("onset_s", "f8"), ("duration_s", "f8"), ("label", "i4"), *_COPIED.items()],
-        *[("score_percent", "i2"), ("prominence_db", "i2")],
-    ]
-)
+_DERIVED = {"onset_s": "f8", "duration_s": "f8", "label": "i4", "score_percent": "i2"}
+_EVENT = np.dtype([*_DERIVED.items(), ("prominence_db", "i2"), *_COPIED.items()])
 _COVERAGE = np.dtype([("mask", "i4"), ("start", "f8"), ("end", "f8")])
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -163,15 +163,11 @@ def measure(
 
 def _margins(store: Store, selection: Selection) -> Iterator[Hearing]:
     """What was heard just before the range, and just after it."""
-    for span in (
-        (selection.start_s - _MARGIN_S, selection.start_s),
-        (selection.end_s, selection.end_s + _MARGIN_S),
-    ):
-        if not math.isfinite(span[0]):
-            continue
-        margin = selection.of_range(*span)
-        dated = [each for each in margin.excerpts if each.dated]
-        yield Hearing(store, replace(margin, excerpts=dated), counted=True)
+    start_s, end_s = selection.start_s, selection.end_s
+    if math.isfinite(start_s):
+        yield Hearing(store, selection.dated_in(start_s - _MARGIN_S, start_s), counted=True)
+    if math.isfinite(end_s):
+        yield Hearing(store, selection.dated_in(end_s, end_s + _MARGIN_S), counted=True)
 
 
 def _lost_records(store: Store, selection: Selection) -> int:

@@ -69,6 +69,11 @@ class Selection:
         excerpts = _excerpts(self.all_runs, start_s, end_s)
         return replace(self, start_s=start_s, end_s=end_s, excerpts=excerpts)
 
+    def dated_in(self, start_s: float, end_s: float) -> "Selection":
+        """Like `of_range`, without the undated runs."""
+        part = self.of_range(start_s, end_s)
+        return replace(part, excerpts=[each for each in part.excerpts if each.dated])
+
     @cached_property
     def dated_times_s(self) -> list[float]:
         """The start and the end of each dated excerpt in turn."""

@@ -9,9 +9,7 @@ from typer import Argument, Option
 
 from edge_runtime.progress import say
 from somasound.commands import NEEDS_ATTENTION, app
-from somasound.commands.options import (
-    JsonFlag,
-)
+from somasound.commands.options import JsonFlag
 from somasound.commands.station_options import (
     Sources,
     Station,

@@ -9,13 +9,8 @@ from typer import Argument, Option
 
 from edge_runtime.progress import say
 from somasound.commands import app, belt
-from somasound.commands.options import (
-    JsonFlag,
-    first_argument_from,
-)
-from somasound.commands.station_options import (
-    search_for_belts,
-)
+from somasound.commands.options import JsonFlag, first_argument_from
+from somasound.commands.station_options import search_for_belts
 
 if TYPE_CHECKING:
     from base_station.fleet.routes import Search
