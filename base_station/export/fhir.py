@@ -102,8 +102,9 @@ def _entry_of_alike(each: RunRecords, events: EventColumns) -> _Json:
     display = f"{model.name}, trained on {model.trained_on}"
     resource["device"] = {"reference": _url(model_id), "display": display}
     # Release 0.2.0 had no prominence, and an event keeps the address that it had there.
-    *identifying, rate_bpm, _prominence = events
-    fields = zip(*(column.tolist() for column in (*identifying, Nullable(rate_bpm))), strict=True)
+    identifying = events._asdict() | {"rate_bpm": Nullable(events.rate_bpm)}
+    del identifying["prominence_db"]
+    fields = zip(*(column.tolist() for column in identifying.values()), strict=True)
     return {"fullUrl": np.array(_urls(each, fields), object), "resource": resource}
 
 

@@ -284,6 +284,27 @@ def test_a_flipped_bit_in_a_stored_record_is_found_and_undone(rig):
         assert described(store) == before
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "peak_hz = 1",
+        "kind = CAST(x'ff' AS TEXT)",
+        "checksum = NULL, kind = CAST(x'ff' AS TEXT)",
+        "checksum = NULL, prominence_db = 7",
+    ],
+)
+def test_a_stores_check_finds_damage_in_all_but_the_wearer_who_is_being_forgotten(rig, change):
+    for wearer in "ann", "bo":
+        rig.record(20, wearer)
+    rig.sync()
+    rig.store.db.execute("UPDATE records SET checksum = NULL, prominence_db = NULL WHERE seq = 3")
+    assert mending.is_sound(rig.store.path)
+    query = f"UPDATE records SET {change} WHERE type = 'event' AND seq < 9"
+    assert rig.store.db.execute(query).rowcount
+    verdicts = [mending.is_sound(rig.store.path, forgetting=each) for each in (None, "bo", "ann")]
+    assert verdicts == [False, False, True]
+
+
 def test_what_a_damaged_store_cannot_get_back_stays_counted_and_forget_still_works(rig, somasound):
     write_log(rig.belt.log, minutes=20)
     rig.sync()

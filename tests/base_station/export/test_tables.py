@@ -1,6 +1,7 @@
 """Events as columns, and the two writers of tables."""
 
 import errno
+import json
 import os
 import sys
 import tracemalloc
@@ -77,6 +78,24 @@ def test_large_and_small_tables_are_written_alike(varied_station, monkeypatch, n
     monkeypatch.setattr(tables, "LARGE_ROWS", 1)
     export_stored(station, station / "large.x", name, IN_BERLIN)
     assert (station / "large.x").read_bytes() == (station / "small.x").read_bytes()
+
+
+def test_fhir_entries_that_are_encoded_together_keep_their_order_and_values(varied_station):
+    station = varied_station('%s"é')
+    export_stored(station, station / "out.json", wanted=IN_BERLIN)
+    entries = json.loads((station / "out.json").read_text(encoding="utf-8"))["entry"]
+    names = "channel", "score", "peak_frequency", "heart_rate", "prominence"
+    written = []
+    for resource in (entry["resource"] for entry in entries if "device" in entry["resource"]):
+        values = {
+            each["code"]["coding"][0]["code"]: each.get("valueInteger")
+            or each["valueQuantity"]["value"]
+            for each in resource["component"]
+        }
+        written.append(tuple(map(values.get, names)))
+    events = [each for each in varied()[1] if isinstance(each, Event)]
+    assert written == [(e.channel, e.score, e.peak_hz, e.rate_bpm, e.prominence_db) for e in events]
+    assert len({entry["fullUrl"] for entry in entries}) == len(entries)
 
 
 def test_a_reader_that_stops_early_gives_the_usual_broken_pipe():
