@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets.columns import ROW_NUMBER_HEADINGS
 from toolchain.datasets.header import Layout
-from toolchain.datasets.kinds import BACKGROUND_KINDS, TASK_KINDS
-from toolchain.datasets.labels import UNANNOTATED, meaning
+from toolchain.datasets.kinds import KNOWN_KINDS
+from toolchain.datasets.labels import NO_EVENT, meaning
 from toolchain.datasets.tables import given, is_file_name, is_time, plain_heading
 
 # Headings, best first. These mean nothing else,
@@ -36,7 +36,6 @@ _CLASS_LIKE = re.compile(r"cls|class(?!ifier)|label|categ|type|kind|species|klas
 _MARKER_TYPES = {"cue", "subclip", "track", "region", "marker", "range", "point", "state"}
 _MARKS = re.compile(r"[\W\d_]*|x|y|yes")
 _ELAN_TIME = re.compile(r"(Begin Time|End Time|Duration) - |PAL|NTSC|File( Path)?$")
-_KNOWN_KINDS = {*TASK_KINDS, *BACKGROUND_KINDS, UNANNOTATED}
 
 
 def kind_columns(layout: Layout, columns: Sequence[Sequence[str]], asked: str | None) -> list[int]:
@@ -96,7 +95,7 @@ class _FreeColumns:
         return sorted(found, key=lambda column: spellings.index(self._headings[column]))
 
     def with_known_kinds(self, among: Sequence[int]) -> list[int]:
-        return [column for column in among if self._kinds(column) & _KNOWN_KINDS]
+        return [column for column in among if self._kinds(column) & KNOWN_KINDS]
 
     def candidates(self) -> list[int]:
         """Those that would give the kind, if they agree."""
@@ -130,11 +129,11 @@ class _FreeColumns:
 
     def _is_coded(self, column: int) -> bool:
         heading, texts = self._headings[column], {text.lower() for text in self._texts[column]}
-        if heading in _KNOWN_KINDS:
+        if heading in KNOWN_KINDS:
             return True
         if texts in ({"0", "1"}, {"0.0", "1.0"}, {"false", "true"}):
             return heading not in ROW_NUMBER_HEADINGS and not _UNRELATED.fullmatch(heading)
-        is_of_classes = _CLASS_LIKE.search(heading) or heading.removeprefix("is") in _KNOWN_KINDS
+        is_of_classes = _CLASS_LIKE.search(heading) or heading.removeprefix("is") in KNOWN_KINDS
         return bool(is_of_classes) and all(text.isdigit() or _is_flag(text) for text in texts)
 
     def notes_alone(self) -> list[int]:
@@ -145,7 +144,7 @@ class _FreeColumns:
         return [column for column in self.of_words if _NOTES.fullmatch(self._headings[column])]
 
     def _notes_of_known_kinds(self) -> list[int]:
-        return [column for column in self._notes() if self._kinds(column) <= _KNOWN_KINDS]
+        return [column for column in self._notes() if self._kinds(column) <= KNOWN_KINDS]
 
     def _kinds(self, column: int) -> set[str]:
         return {meaning(text).kind for text in self._texts[column]}
@@ -177,7 +176,7 @@ def _tier_columns(layout: Layout) -> list[int]:
 def text_on_tier(tier: str, text: str) -> str:
     """A tier's name gives the kind where an annotation is empty or a mere mark, and the channel."""
     kind, tentative, channel = meaning(text)
-    if _MARKS.fullmatch(kind) and tier != "default":
+    if _MARKS.fullmatch(kind) and kind not in NO_EVENT and tier != "default":
         text = f"{tier}?" if tentative else tier
         if channel is not None:
             text += f" ch{channel}"
@@ -204,7 +203,7 @@ def _kind_pairs(one: Sequence[str], other: Sequence[str]) -> set[tuple[str, str]
 
 
 def _contradict(one: Sequence[str], other: Sequence[str]) -> bool:
-    return any(a != b and {a, b} <= _KNOWN_KINDS for a, b in _kind_pairs(one, other))
+    return any(a != b and {a, b} <= KNOWN_KINDS for a, b in _kind_pairs(one, other))
 
 
 def _say_the_same(one: Sequence[str], other: Sequence[str]) -> bool:

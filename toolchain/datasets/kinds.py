@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.tasks import COUGH, TASK_OF_KIND
-from toolchain.datasets.labels import NO_EVENT, normal_name
+from toolchain.datasets.labels import NO_EVENT, UNANNOTATED, normal_name
 from toolchain.datasets.manifest import Entry
 
 # People mark coughs as interference on any channel. Only a model of coughs alone should find them.
@@ -13,6 +13,7 @@ BACKGROUND_KINDS = {
     *("background", "silence", "silent"),
 }
 TASK_KINDS = set(TASK_OF_KIND) - BACKGROUND_KINDS
+KNOWN_KINDS = {*TASK_KINDS, *BACKGROUND_KINDS, UNANNOTATED}
 
 
 def label_kinds(entries: Iterable[Entry]) -> set[str]:

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, ValidationError
 
 from edge_runtime.errors import SomasoundError, describe_invalid
+from toolchain.datasets.kinds import KNOWN_KINDS
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
+from toolchain.datasets.labels import meaning
 from toolchain.datasets.tables import is_file_name, read_text
 
 # What it puts before an uploaded file's name.
 _UPLOAD = re.compile(r"^.*upload/(\d+/)?[0-9a-f]{8}-")
+_LABELS = AliasChoices("labels", "paragraphlabels", "timeserieslabels")
 # The keys that JSON-MIN gives every task.
 _OWN_KEYS = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 
@@ -23,14 +26,19 @@ _OWN_KEYS = {"id", "annotator", "annotation_id", "created_at", "updated_at", "le
 class _Region(BaseModel):
     start: FiniteFloat
     end: FiniteFloat
-    labels: list[str] = []
+    labels: list[str] = Field([], validation_alias=_LABELS)
+    text: list[str] | str = []  # typed, as a comment is
     choices: list[str] = []
     taxonomy: list[list[str]] = []  # paths, from the general to the particular
     channel: int | None = 0  # It counts from 0, and says 0 of a region over all channels too.
 
     @property
     def classes(self) -> list[str]:
-        return self.choices or [path[-1] for path in self.taxonomy if path]
+        return self.labels or self.choices or [path[-1] for path in self.taxonomy if path]
+
+    @property
+    def kinds(self) -> list[str]:
+        return self.classes or ([self.text] if isinstance(self.text, str) else self.text)
 
 
 def is_label_studio(path: Path) -> bool:
@@ -112,9 +120,16 @@ def _regions(values: list[Any]) -> list[_Region]:
             by_time[region.start, region.end].append(region)
     regions = []
     for same_time in by_time.values():
-        labelled = [region for region in same_time if region.labels]
-        regions += labelled or [region for region in same_time if region.classes] or same_time[:1]
+        labelled = [each for each in same_time if each.labels]
+        classed = [each for each in same_time if each.classes]
+        if not any(map(_has_a_known_kind, labelled)):  # A label may only say `Segment`.
+            labelled = list(filter(_has_a_known_kind, classed)) or labelled
+        regions += labelled or classed or [max(same_time, key=lambda each: len(each.kinds))]
     return regions
+
+
+def _has_a_known_kind(region: _Region) -> bool:
+    return any(meaning(text).kind in KNOWN_KINDS for text in region.classes)
 
 
 def _has_an_answer(task: dict[str, Any]) -> bool:
@@ -132,7 +147,7 @@ def _rows(place: str, file: str, annotations: list[list[_Region]]) -> Iterator[L
         )
     names_channels = any(region.channel for region in regions)
     for region in regions:
-        for text in region.labels or region.classes or [""]:
+        for text in region.kinds or [""]:
             row = LabelRow.of_text(place, file, region.start, region.end, text)
             if names_channels and row.channel is None:
                 row = row._replace(channel=channel_number(str((region.channel or 0) + 1), place))

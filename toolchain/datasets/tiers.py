@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 
 from edge_runtime.errors import SomasoundError
 from toolchain.datasets.kind_column import text_on_tier
+from toolchain.datasets.kinds import KNOWN_KINDS
 from toolchain.datasets.label_rows import LabelRow, LabelRows
-from toolchain.datasets.labels import normal_name
-from toolchain.datasets.tables import check_size, read_text
+from toolchain.datasets.labels import meaning, normal_name
+from toolchain.datasets.tables import check_size, given, read_text
 
 _EXPONENT = re.compile(r"(?<== )\d(\.\d+)?e[-+]?\d+(?= *$)", re.MULTILINE)
 # A tier's class, name, start and end, and then its number of labels, in long or short text.
@@ -52,12 +53,12 @@ def read_text_grid(path: Path, tier: str | None) -> LabelRows:
         ) from error
     if sum(len(labels) for _, labels in tiers) < sum(map(int, _TIER_SIZE.findall(text))):
         raise SomasoundError(f"{path}: it has fewer intervals than it says; save it again in Praat")
-    with_text = [(name, [each for each in labels if each.text.strip()]) for name, labels in tiers]
+    with_text = [(name, [each for each in labels if given(each.text)]) for name, labels in tiers]
     return _rows(path, None, with_text, tier)
 
 
 def read_elan(path: Path, tier: str | None) -> LabelRows:
-    """Annotations that have no times of their own, such as comments on others, are left out."""
+    """A tier that has no times of its own, such as one of comments, is read only if asked for."""
     check_size(path)
     try:
         document = ElementTree.parse(path).getroot()
@@ -69,10 +70,7 @@ def read_elan(path: Path, tier: str | None) -> LabelRows:
             slot.attrib["TIME_SLOT_ID"]: (int(slot.attrib["TIME_VALUE"]) + origin_ms) / 1000
             for slot in document.iterfind("TIME_ORDER/TIME_SLOT[@TIME_VALUE]")
         }
-        tiers = [
-            (each.attrib["TIER_ID"], _aligned_annotations(each, time_s))
-            for each in document.iter("TIER")
-        ]
+        tiers = _elan_tiers(path, document, time_s, tier)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise SomasoundError(
             f"{path}: not an ELAN document ({error}); save it again in ELAN"
@@ -80,13 +78,46 @@ def read_elan(path: Path, tier: str | None) -> LabelRows:
     return _rows(path, unquote(sound.get("MEDIA_URL", "")) or None, tiers, tier)
 
 
-def _aligned_annotations(tier: ElementTree.Element, time_s: dict[str, float]) -> list[_Annotation]:
-    return [
-        _Annotation(time_s[start], time_s[end], annotation.findtext("ANNOTATION_VALUE", ""))
-        for annotation in tier.iter("ALIGNABLE_ANNOTATION")
-        if (start := annotation.attrib["TIME_SLOT_REF1"]) in time_s
-        and (end := annotation.attrib["TIME_SLOT_REF2"]) in time_s
-    ]
+def _elan_tiers(
+    path: Path, document: ElementTree.Element, time_s: dict[str, float], asked: str | None
+) -> _Tiers:
+    elements = {tier.attrib["TIER_ID"]: tier for tier in document.iter("TIER")}
+    tiers: dict[str, list[_Annotation]] = {name: [] for name in elements}
+    by_id: dict[str | None, tuple[str, _Annotation]] = {}
+    for name, tier in elements.items():
+        for each in tier.iter("ALIGNABLE_ANNOTATION"):
+            start, end = each.attrib["TIME_SLOT_REF1"], each.attrib["TIME_SLOT_REF2"]
+            if start in time_s and end in time_s:
+                tiers[name].append(_Annotation(time_s[start], time_s[end], _value(each)))
+                by_id[each.get("ANNOTATION_ID")] = name, tiers[name][-1]
+            elif not asked or normal_name(asked) == normal_name(name):
+                raise SomasoundError(
+                    f"{path}, tier {name!r}: {_value(each)!r:.40} has no start or no end; align it"
+                    " in ELAN, or choose another tier with --label-column"
+                )
+    for name, tier in elements.items():
+        for each in tier.iter("REF_ANNOTATION"):
+            if not _value(each) or each.get("ANNOTATION_REF") not in by_id:
+                continue
+            parent_tier, parent = by_id[each.get("ANNOTATION_REF")]
+            if asked:
+                tiers[name].append(parent._replace(text=_value(each)))
+            elif _may_give_the_kind(_value(each), parent_tier, parent.text):
+                raise SomasoundError(
+                    f"{path}: no telling whether tier {parent_tier!r} or {name!r} gives the kind of"
+                    " sound; name the one that does with --label-column"
+                )
+    return list(tiers.items())
+
+
+def _value(annotation: ElementTree.Element) -> str:
+    return annotation.findtext("ANNOTATION_VALUE", "").strip()
+
+
+def _may_give_the_kind(text: str, parent_tier: str, parent_text: str) -> bool:
+    if meaning(text_on_tier(parent_tier, parent_text)).kind in KNOWN_KINDS:
+        return False
+    return not parent_text or meaning(text).kind in KNOWN_KINDS
 
 
 def _rows(path: Path, file: str | None, tiers: _Tiers, asked: str | None) -> LabelRows:

@@ -117,6 +117,34 @@ def test_an_elan_document_counts_from_its_recordings_start(tmp_path):
     assert events_by_name(tmp_path) == {"a b.wav": EVENTS}
 
 
+def test_elan_may_give_the_kind_on_a_tier_that_depends_on_another(tmp_path):
+    def save(parent_text, end='TIME_VALUE="2000"'):
+        (tmp_path / "a.eaf").write_text(
+            '<D><TIME_ORDER><TIME_SLOT TIME_SLOT_ID="t1" TIME_VALUE="1000"/>'
+            f'<TIME_SLOT TIME_SLOT_ID="t2" {end}/></TIME_ORDER>'
+            '<TIER TIER_ID="type"><REF_ANNOTATION ANNOTATION_REF="a1">'
+            "<ANNOTATION_VALUE>cough</ANNOTATION_VALUE></REF_ANNOTATION></TIER>"
+            '<TIER TIER_ID="default">'
+            '<ALIGNABLE_ANNOTATION ANNOTATION_ID="a1" TIME_SLOT_REF1="t1" TIME_SLOT_REF2="t2">'
+            f"<ANNOTATION_VALUE>{parent_text}</ANNOTATION_VALUE></ALIGNABLE_ANNOTATION></TIER></D>"
+        )
+        return tmp_path / "a.eaf"
+
+    assert [row.label for row in read_labels(save("bowel"))] == [Label(1, 2, "bowel")]
+    assert [row.label for row in read_labels(save(""), "type")] == [Label(1, 2, "cough")]
+    with pytest.raises(SomasoundError, match="whether tier 'default' or 'type' gives the kind"):
+        read_labels(save(""))
+    with pytest.raises(SomasoundError, match="'bowel' has no start or no end"):
+        read_labels(save("bowel", end=""))
+
+
+def test_a_zero_or_a_dash_on_a_tier_is_not_the_tiers_sound(tmp_path):
+    grid = textgrid.Textgrid(0, 3)
+    grid.addTier(textgrid.IntervalTier("bowel", [(0, 1, "0"), (1, 2, "1"), (2, 3, "-")], 0, 3))
+    grid.save(str(tmp_path / "a.TextGrid"), "long_textgrid", includeBlankSpaces=True)
+    assert [row.label.kind for row in read_labels(tmp_path / "a.TextGrid")] == ["0", "bowel"]
+
+
 def regions():
     return [
         {"start": each.onset_s, "end": each.offset_s, "channel": 0, "labels": [each.kind.title()]}
@@ -158,6 +186,11 @@ def test_label_studio_may_give_a_region_its_kind_as_a_choice(tmp_path):
     chosen = first | {"choices": ["bowel"]}, second | {"taxonomy": [["throat", "кашель"]]}
     assert export(first, *chosen) == EVENTS
     assert export(*regions(), first | {"choices": ["loud"]}) == EVENTS
+    assert export(first | {"labels": ["Segment"]}, *chosen) == EVENTS
+    assert (
+        export(first | {"paragraphlabels": ["bowel"]}, second, second | {"text": ["кашель"]})
+        == EVENTS
+    )
     with pytest.raises(SomasoundError, match="about whole recordings"):
         export({"choices": ["cough"]})
 
