@@ -15,6 +15,7 @@ from edge_runtime.errors import SomasoundError
 _MAX_CHUNKS = 1000  # in a row, around the samples
 _MAX_PARTS = 10_000
 _SEARCHED_BYTES = 2**20  # at a time
+_ALWAYS_SEARCHED_BYTES = 2**24
 _ID3_HEADER_BYTES = 10
 _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APET")  # Known by name, so also when cut short.
 _FORMAT_CHUNKS = (b"fmt ", b"COMM", b"desc")
@@ -128,7 +129,9 @@ def _part(file: BinaryIO, start: int, file_bytes: int) -> tuple[Contents | None,
                     added = _added_samples(file, dialect, after, end)
                     extents = [Extent(body, stated_end - body), *added]
                     return Contents(start, format_chunk, extents, understated=bool(added)), end
-            end = _next_header(file, [signature], body, file_bytes)
+            end = file_bytes
+            if _is_worth_searching(format_chunk, file_bytes - body):
+                end = _next_header(file, [signature], body, file_bytes)
             extents = [Extent(body, end - body)]
             return Contents(start, format_chunk, extents, understated=stated_end < end), end
     return None, file_bytes
@@ -140,6 +143,15 @@ def _header_at(file: BinaryIO, start: int) -> tuple[bytes, _Dialect | None]:
     dialect = _DIALECTS.get(header[:4])
     is_whole = dialect is not None and header[: dialect.header_bytes].endswith(dialect.forms)
     return header[:4], dialect if is_whole else None
+
+
+def _is_worth_searching(format_chunk: bytes, sample_bytes: int) -> bool:
+    """For a joined file's header among the samples, which takes a second for each gigabyte.
+
+    Where it leaves whole frames, it is a mere click. Otherwise it would mix up all that follow.
+    """
+    frame_bytes = int.from_bytes(format_chunk[12:14], "little") or 1
+    return sample_bytes <= _ALWAYS_SEARCHED_BYTES or sample_bytes % frame_bytes > 0
 
 
 def _next_header(file: BinaryIO, signatures: Collection[bytes], start: int, file_bytes: int) -> int:

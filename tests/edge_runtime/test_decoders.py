@@ -1,5 +1,6 @@
 """What phones, browsers and field recorders write. A click must stay at its true time."""
 
+import os
 import struct
 import subprocess
 import sys
@@ -146,6 +147,16 @@ def test_a_joined_wav_is_found_whatever_lies_before_it(tmp_path, stated_bytes, b
     found = np.concatenate(list(FileRecording(path).blocks()))[:, 0]
     np.testing.assert_allclose(found[-len(clicks()) :], clicks(), atol=1e-6)
     assert len(found) == pytest.approx(2 * len(clicks()), abs=len(between) / 3)
+
+
+def test_a_join_after_a_long_unfinished_wav_mixes_up_no_channels(tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, np.zeros((RATE_HZ, 8)), RATE_HZ, "PCM_32")
+    os.truncate(path, 44 + 40 * RATE_HZ * 32)
+    soundfile.write(tmp_path / "b.wav", np.outer(clicks(), np.eye(8)[-1]), RATE_HZ, "PCM_32")
+    with path.open("ab") as file:
+        file.write((tmp_path / "b.wav").read_bytes())
+    assert clicks_in(path, start_s=40) == pytest.approx([41, 43, 45], abs=0.001)
 
 
 def test_samples_that_go_on_in_a_second_chunk_are_played(tmp_path):
