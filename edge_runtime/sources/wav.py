@@ -8,6 +8,7 @@ import io
 import re
 import struct
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from edge_runtime.errors import SomasoundError
@@ -16,6 +17,7 @@ _MAX_CHUNKS = 1000  # in a row, around the samples
 _MAX_PARTS = 10_000
 _SEARCHED_BYTES = 2**20  # at a time
 _ALWAYS_SEARCHED_BYTES = 2**24
+_MAX_JUNK_BYTES = 4096
 _ID3_HEADER_BYTES = 10
 _TAGS = (b"LIST", b"id3 ", b"ID3", b"TAG", b"APET")  # Known by name, so also when cut short.
 _FORMAT_CHUNKS = (b"fmt ", b"COMM", b"desc")
@@ -78,9 +80,9 @@ def find_samples(file: BinaryIO, start: int) -> Contents | None:
     return first._replace(extents=extents, understated=True)
 
 
-def after_id3_tags(file: BinaryIO) -> int:
+def after_id3_tags(file: BinaryIO, start: int = 0) -> int:
     """Where the sound's own header starts. Tag editors put these before a file of any format."""
-    start = file.seek(0)
+    file.seek(start)
     for _ in range(_MAX_CHUNKS):
         header = file.read(_ID3_HEADER_BYTES)
         if len(header) < _ID3_HEADER_BYTES or not header.startswith(b"ID3"):
@@ -121,12 +123,11 @@ def _part(file: BinaryIO, start: int, file_bytes: int) -> tuple[Contents | None,
             elif signature == b"caff":  # Its samples follow a count of edits.
                 body = min(file_bytes, body + 4)
             # Writers disagree on whether an odd chunk is padded.
-            for after in (stated_end, stated_end + (start - stated_end) % dialect.alignment):
-                if body <= stated_end <= file_bytes and _is_trailer(
-                    file, dialect, after, file_bytes
-                ):
+            padded_end = stated_end + (start - stated_end) % dialect.alignment
+            for after in (stated_end, padded_end) if body <= stated_end <= file_bytes else ():
+                if _is_trailer(file, dialect, after, file_bytes):
                     end = _next_header(file, _DIALECTS, after, file_bytes)
-                    added = _added_samples(file, dialect, after, end)
+                    added = _added_samples(file, dialect, start, after, end)
                     extents = [Extent(body, stated_end - body), *added]
                     return Contents(start, format_chunk, extents, understated=bool(added)), end
             end = file_bytes
@@ -155,17 +156,26 @@ def _is_worth_searching(format_chunk: bytes, sample_bytes: int) -> bool:
 
 
 def _next_header(file: BinaryIO, signatures: Collection[bytes], start: int, file_bytes: int) -> int:
-    for offset in offsets_of(signatures, file, start):
+    for offset in chain([start], offsets_of(signatures, file, start)):
         _, dialect = _header_at(file, offset)
         if dialect:
             return offset
     return file_bytes
 
 
-def _added_samples(file: BinaryIO, dialect: _Dialect, start: int, end: int) -> list[Extent]:
-    """Some recorders go on in further chunks."""
+def _added_samples(
+    file: BinaryIO, dialect: _Dialect, header_start: int, start: int, end: int
+) -> list[Extent]:
+    """Some recorders go on in further chunks, and a tag editor may cut into unfinished sound."""
     chunks = _chunks(file, dialect, start, end)
-    return [Extent(body, min(size, end - body)) for name, body, size in chunks if name == b"data"]
+    added = [Extent(body, min(size, end - body)) for name, body, size in chunks if name == b"data"]
+    whole = next(_chunks(file, dialect, header_start, end))
+    stated_end = whole.body + whole.size + -whole.size % dialect.alignment
+    if added or not start <= stated_end < end - _MAX_JUNK_BYTES:
+        return added
+    rest = after_id3_tags(file, stated_end)
+    is_sound = rest < end - _MAX_JUNK_BYTES and not _is_trailer(file, dialect, rest, end)
+    return [Extent(rest, end - rest)] if is_sound else []
 
 
 def _chunks(file: BinaryIO, dialect: _Dialect, start: int, file_bytes: int) -> Iterator[_Chunk]:

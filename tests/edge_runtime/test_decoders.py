@@ -159,6 +159,17 @@ def test_a_join_after_a_long_unfinished_wav_mixes_up_no_channels(tmp_path):
     assert clicks_in(path, start_s=40) == pytest.approx([41, 43, 45], abs=0.001)
 
 
+@pytest.mark.parametrize("as_chunk", [False, True])
+def test_a_tag_that_was_put_at_a_stale_headers_end_loses_no_sound(tmp_path, as_chunk):
+    samples = (clicks() * 2**15).astype("<i2").tobytes()
+    tag = b"id3 " + struct.pack("<I", len(ID3_TAG)) + ID3_TAG + b"\0" if as_chunk else ID3_TAG
+    stale = bytearray(wav(samples[:64_000], bits=16, frame_bytes=2))
+    if as_chunk:
+        struct.pack_into("<I", stale, 4, len(stale) + len(tag) - 8)
+    (tmp_path / "a.wav").write_bytes(stale + tag + samples[64_000:])
+    assert clicks_in(tmp_path / "a.wav") == pytest.approx(CLICKS_S, abs=0.001)
+
+
 def test_samples_that_go_on_in_a_second_chunk_are_played(tmp_path):
     samples = (clicks() * 2**15).astype("<i2").tobytes()
     whole = wav(samples, bits=16, frame_bytes=2)

@@ -253,13 +253,8 @@ class _Batch:
                 values[cell] = convert(given(cell))
             except SomasoundError as error:
                 raise SomasoundError(f"{self._place_of(cells.index(cell))}: {error}") from None
-        if len(distinct := set(values.values())) == 1:
-            (value,) = distinct
-            return (
-                repeated(value, len(cells))
-                if dtype is object
-                else np.full(len(cells), value, dtype)
-            )
+        if dtype is object and len(distinct := set(values.values())) == 1:
+            return repeated(distinct.pop(), len(cells))
         return np.fromiter(map(values.__getitem__, cells), dtype, len(cells))
 
     def _rest_of_rows(self) -> Sequence[str]:
