@@ -112,7 +112,7 @@ def _for_inference(model: keras.Model) -> keras.Model:
                 f"layer {config.get('name')!r} keeps its state from one window to the next;"
                 " build the model with stateful=False, and load the same weights"
             )
-        is_1d_convolution = np.shape(config.get("kernel_size")) == (1,)
+        is_1d_convolution = np.shape(config.get("kernel_size", 0)) == (1,)
         if is_1d_convolution and config.get("data_format") == "channels_first":
             raise SomasoundError(
                 f"layer {config.get('name')!r} is a 1-D convolution with its channels first; build"
