@@ -13,7 +13,6 @@ import sys
 import tempfile
 import timeit
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import soundfile
@@ -26,6 +25,7 @@ from toolchain.simulate.interference import Interference
 from toolchain.simulate.shirt import in_air, shirt_scene
 
 RATE_HZ, LOOPS = 8000, 8
+HOURS_OF_A_DAY = {"Full shirt, busy": 3, "Full shirt, calm": 13, "Full shirt, on a table": 8}
 # It runs in either tree, so it uses only what both have. It answers each line with its CPU time.
 TIMER = """
 import sys, time, numpy
@@ -95,7 +95,7 @@ def main():
     words = np.zeros((i2s.RATE_HZ, i2s.MAX_CHANNELS), np.int32)
     floats = np.empty(words.shape, np.float32)
     floor_ms = 1000 * min(timeit.repeat(lambda: np.copyto(floats, words), number=10, repeat=50))
-    rows = []
+    medians_ms = {}  # by path: the release's, and ours
     with (
         tempfile.TemporaryDirectory() as folder,
         start_timer(given.release.resolve(), f"{folder}/release.db") as release,
@@ -106,8 +106,13 @@ def main():
                 (ms_per_10_s(release, request), ms_per_10_s(ours, request))
                 for _ in range(given.rounds)
             ]
-            release_ms, our_ms = map(median, zip(*rounds, strict=True))
-            rows.append((name, release_ms, our_ms, our_ms / release_ms, our_ms / floor_ms))
+            medians_ms[name] = np.median(rounds, axis=0).tolist()
+    parts_ms, hours = [medians_ms[name] for name in HOURS_OF_A_DAY], [*HOURS_OF_A_DAY.values()]
+    medians_ms["A day made of the first three"] = np.average(parts_ms, 0, hours).tolist()
+    rows = [
+        (name, release_ms, our_ms, our_ms / release_ms, our_ms / floor_ms)
+        for name, (release_ms, our_ms) in medians_ms.items()
+    ]
     header = ("Path", "Release", "Now", "Share of the release", "Times the floor")
     print(as_text([Table(f"CPU ms for 10 s; the floor is {floor_ms:.2f}", header, rows)]))
 

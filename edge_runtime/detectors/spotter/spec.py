@@ -112,9 +112,9 @@ class SpotterSpec(BaseModel):
         scores = np.zeros(power.shape[:2], np.float32)
         risen = None if self.min_rise_db is None else rises(power, floor, self.min_rise_db)
         wanted = power.max(axis=(1, 2)) > 0 if risen is None else risen.any(axis=1)
-        if wanted.any():
-            inputs = self.network_input(power[wanted], floor[wanted])
-            scores[wanted] = [self._frame_scores(run(each))[: power.shape[1]] for each in inputs]
+        for row in np.flatnonzero(wanted):
+            output = run(self.network_input(power[row], floor[row]))
+            scores[row] = self._frame_scores(output)[: power.shape[1]]
         return scores if risen is None else np.where(risen, scores, 0)
 
     def _frame_scores(self, output: Floats) -> Floats:
