@@ -89,7 +89,7 @@ def live(seconds: int = 60) -> None:
         )
         folder = new_belt(path / "belt")
         folder.config.write_text('device = "shirt"\n' + folder.config.read_text())
-        settings = {"ALSA_CONFIG_PATH": str(path / "alsa.conf")}
+        settings = {"ALSA_CONFIG_PATH": str(path / "alsa.conf"), "OPENBLAS_NUM_THREADS": "1"}
         settings["SOMASOUND_STATE"] = str(folder.path)
         command = [sys.executable, "-c", WITH_IDLE_PINS]
         with subprocess.Popen(command, env=os.environ | settings) as belt:

@@ -114,9 +114,8 @@ class Bundle:
             return False
         steps = np.abs(output.astype(np.float64) - self.reference_output)
         int8_steps = steps / 256 ** (output.itemsize - 1)
-        return bool(
-            int8_steps.mean() <= _REFERENCE_MEAN_STEPS and int8_steps.max() <= _REFERENCE_MAX_STEPS
-        )
+        mean, worst = float(int8_steps.mean()), float(int8_steps.max())
+        return mean <= _REFERENCE_MEAN_STEPS and worst <= _REFERENCE_MAX_STEPS
 
     def check_reference(self) -> None:
         if not self.matches_reference(self.network.run_raw(self.reference_input)):

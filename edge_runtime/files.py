@@ -71,5 +71,5 @@ def replacing(path: Path, kind: FileKind | None = None) -> Iterator[Path]:
 def _check_place(path: Path) -> None:
     if path.is_dir():
         raise SomasoundError(f"{path} is a folder; give a file name")
-    for parent in filter(Path.is_file, path.parents):
+    if parent := next(filter(Path.is_file, path.parents), None):
         raise SomasoundError(f"cannot write {path}: {parent} is a file; choose another folder")

@@ -85,10 +85,10 @@ class Player:
         if self._config:
             return self._config.assignments([find_bundle(self.model)] if self.model else [])
         task = self.task and self.task.lower()
-        bundle = (
-            find_bundle(self.model) if self.model else shipped_bundle(task or DEFAULT_TASK.name)
-        )
-        if self.model and task not in (None, bundle.description.task):
+        if not self.model:
+            return [Assignment(shipped_bundle(task or DEFAULT_TASK.name), ())]
+        bundle = find_bundle(self.model)
+        if task and task != bundle.description.task:
             raise SomasoundError(
                 f"{self.model} is a model for {bundle.description.task}, not {task};"
                 " leave out --task, or choose another model"

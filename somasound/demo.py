@@ -21,7 +21,7 @@ from edge_runtime.sources.emulator import Emulation
 from edge_runtime.sources.faults import Fault
 from edge_runtime.sources.recording import FileRecording
 from edge_runtime.spans import merged
-from somasound.demo_week import log_boot, log_week
+from somasound.demo_week import log_week
 from somasound.replaying.hearts import Hearts
 from somasound.replaying.plots import Spectrogram, save_picture
 from somasound.replaying.summary import Totals, summary_lines
@@ -59,7 +59,8 @@ def run_demo(out: Path) -> None:
     records = [record for batch in batches for record in batch]
 
     say("3/4 Making up a week of such sounds, and uploading the belt's log over a serial port")
-    _log_after_a_week(log, run, records)
+    with EventLog(log) as opened:
+        log_week(opened, run, records, datetime.now().astimezone() - timedelta(seconds=_DURATION_S))
     synced = upload_over_pty(log, station)
 
     say("4/4 Drawing the picture and the report")
@@ -74,14 +75,6 @@ def run_demo(out: Path) -> None:
     print("The report shows a week made up of these events, with simulated meals and nights.")
     print("", *map(model_caveat, run.models.values()), RESEARCH_ONLY, sep="\n")
     print(f"\nPicture: {picture}\nReport:  {report}")
-
-
-def _log_after_a_week(path: Path, run: Run, records: Batch) -> None:
-    start = datetime.now().astimezone() - timedelta(seconds=_DURATION_S)
-    run = run.model_copy(update={"recording": None, "emulated": True, "wearer": "simulated-shirt"})
-    with EventLog(path) as log:
-        log_week(log, run, [each for each in records if isinstance(each, Event)], until=start)
-        log_boot(log, run, start, records)
 
 
 def _against_truth(shirt: Shirt, run: Run, records: Batch) -> Table:

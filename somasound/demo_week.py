@@ -25,8 +25,10 @@ _COVERAGE_S = 10 * _MINUTE_S
 _BOOT_S = 30
 
 
-def log_week(log: EventLog, run: Run, heard: Sequence[Event], until: datetime) -> None:
-    """One boot for each of the days before `until`. The shirt is worn every other night."""
+def log_week(log: EventLog, run: Run, records: Sequence[Record], until: datetime) -> None:
+    """A boot for each day before `until`, then `records`. The shirt is worn every other night."""
+    run = run.model_copy(update={"recording": None, "emulated": True, "wearer": "simulated-shirt"})
+    heard = [record for record in records if isinstance(record, Event)]
     rng = np.random.default_rng(0)
     for days_ago in range(_DAYS, 0, -1):
         start = datetime.combine(until.date() - timedelta(days_ago), _SWITCHED_ON).astimezone()
@@ -42,10 +44,11 @@ def log_week(log: EventLog, run: Run, heard: Sequence[Event], until: datetime) -
             *((span.end_sample, span) for span in _coverage(len(run.sites), worn_s, on_s)),
         ]
         timed.sort(key=lambda pair: pair[0])
-        log_boot(log, run, start, [record for _, record in timed])
+        _log_boot(log, run, start, [record for _, record in timed])
+    _log_boot(log, run, until, records)
 
 
-def log_boot(log: EventLog, run: Run, start: datetime, records: Sequence[Record]) -> None:
+def _log_boot(log: EventLog, run: Run, start: datetime, records: Sequence[Record]) -> None:
     """A boot of its own, with the anchor that a sync would have left."""
     boot_id, start_ns = f"simulated-{start:%Y-%m-%d-%H%M%S}", _BOOT_S * 10**9
     run_id = log.start_run(
@@ -72,15 +75,15 @@ def _events(
     events = []
     for kind, rates in per_hour.items():
         if pool := [event for event in heard if event.kind == kind]:
-            for second in seconds[rng.random(len(seconds)) < rates / _HOUR_S].tolist():
-                events.append(_moved(pool[rng.integers(len(pool))], second))
+            chosen_s = seconds[rng.random(len(seconds)) < rates / _HOUR_S].tolist()
+            picks = rng.integers(len(pool), size=len(chosen_s))
+            events += [_moved(pool[pick], at_s) for pick, at_s in zip(picks, chosen_s, strict=True)]
     if clips := [event for event in heard if event.kind in HEART.kinds]:
         rates_bpm = np.where(asleep, 56, 68) + 8 * digestion + rng.normal(0, 3, len(seconds))
         for second in seconds[::_MINUTE_S].tolist():
             clip = _moved(clips[rng.integers(len(clips))], second)
-            events.append(
-                clip._replace(rate_bpm=round(rates_bpm[second])) if clip.rate_bpm else clip
-            )
+            rate_bpm = round(rates_bpm[second]) if clip.rate_bpm else None
+            events.append(clip._replace(rate_bpm=rate_bpm))
     return events
 
 

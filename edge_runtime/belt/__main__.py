@@ -36,21 +36,15 @@ def run_service(
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     folder = BeltFolder(state or DEFAULT_FOLDER)
     with keeping_errors(folder, "service"):  # A broken installation fails at these imports.
-        from edge_runtime.belt.capture import capture_from_card, capture_from_file
+        from edge_runtime.belt.capture import start_capture
         from edge_runtime.belt.header_panel import HeaderPanel
         from edge_runtime.belt.panel import TerminalPanel
         from edge_runtime.belt.service import Service
-        from edge_runtime.config import Config, find_config
-        from edge_runtime.sources.live import Capture
-
-        def start_capture(config: Config) -> Capture:
-            if recording:
-                return capture_from_file(recording, config, real_time=not fast, loop=loop)
-            return capture_from_card(config)
+        from edge_runtime.config import find_config
 
         service = Service(
             folder,
-            start_capture,
+            lambda config: start_capture(config, recording, real_time=not fast, loop=loop),
             config_file=find_config(config) if config else None,
             recording=str(recording) if recording else None,
             open_panel=(lambda _: TerminalPanel()) if terminal_panel else HeaderPanel,

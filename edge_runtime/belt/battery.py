@@ -83,9 +83,8 @@ class BatteryWatch:
         before = _read_history(self._folder)
         total_percent = before.used_percent + used_percent
         kept = min(1, _REMEMBERED_PERCENT / total_percent)
-        history = _History(
-            used_percent=kept * total_percent, used_s=kept * (before.used_s + used_s)
-        )
+        total_s = before.used_s + used_s
+        history = _History(used_percent=kept * total_percent, used_s=kept * total_s)
         with suppress(OSError):
             write_state(self._folder.path / _HISTORY_NAME, history)
 

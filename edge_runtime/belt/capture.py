@@ -9,11 +9,11 @@ from edge_runtime.sources.alsa import SoundCard
 from edge_runtime.sources.live import Capture, emulated_capture, live_capture
 
 
-def capture_from_card(config: Config) -> Capture:
-    return live_capture(SoundCard(BOARDS[config.board], config.device), len(config.sites))
-
-
-def capture_from_file(path: Path, config: Config, real_time: bool, loop: bool = False) -> Capture:
+def start_capture(
+    config: Config, path: Path | None, *, real_time: bool = False, loop: bool = False
+) -> Capture:
+    if path is None:
+        return live_capture(SoundCard(BOARDS[config.board], config.device), len(config.sites))
     # A worn belt is spared the memory of the decoders.
     from edge_runtime.sources.emulator import EmulatedSource, Emulation
     from edge_runtime.sources.recording import FileRecording, RawFormat

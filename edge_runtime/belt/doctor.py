@@ -7,10 +7,8 @@ from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from edge_runtime import clock, i2s
-from edge_runtime.belt.capture import capture_from_card, capture_from_file
+from edge_runtime.belt.capture import start_capture
 from edge_runtime.belt.folder import BeltFolder, bytes_in
 from edge_runtime.belt.header_panel import HeaderPanel
 from edge_runtime.belt.health import Status, read_status
@@ -99,9 +97,9 @@ def check_sound(
 
 
 def check_models(setup: Setup) -> Iterator[Finding]:
-    for bundle in (job.bundle for job in setup.assignments):  # Loading has run the check.
-        name = f"{bundle.description.name} {bundle.model_id}"
-        yield Finding(f"{bundle.description.task} model", f"{name} gives its reference output")
+    for job in setup.assignments:  # Loading has run the check.
+        name = f"{job.bundle.description.name} {job.bundle.model_id}"
+        yield Finding(f"{job.bundle.description.task} model", f"{name} gives its reference output")
     load = measure_load(setup)
     mend = "give fewer channels a task, use a smaller model, or check for overheating"
     detail = f"listening takes {load:.1%} of one core"
@@ -171,15 +169,12 @@ def seconds_of(capture: Capture, config: Config) -> Seconds:
             pipeline.feed(captured.block)
             blocks.append(captured.block.copy())
             if sum(map(len, blocks)) >= i2s.RATE_HZ:
-                yield read_microphones(np.concatenate(blocks), pipeline, config)
+                yield read_microphones(blocks, pipeline, config)
                 blocks = []
 
 
 def _from_source(config: Config, recording: Path | None) -> Seconds:
-    if recording:
-        yield from seconds_of(capture_from_file(recording, config, real_time=False), config)
-    else:
-        yield from seconds_of(capture_from_card(config), config)
+    yield from seconds_of(start_capture(config, recording), config)  # It may fail, so start late.
 
 
 def _from_service(folder: BeltFolder) -> Seconds:

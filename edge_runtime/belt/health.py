@@ -62,9 +62,8 @@ class StatusWriter:
         self._written_ns = 0
         if (last := _last_status(folder)).state != "stopped":
             same_boot = last.boot_id == clock.boot_id()
-            _logger.warning(
-                "it was killed or it hung" if same_boot else "the power went off while it ran"
-            )
+            cause = "it was killed or it hung" if same_boot else "the power went off while it ran"
+            _logger.warning(cause)
 
     def publish(self, status: Status) -> None:
         before, self._status, now_ns = self._status, status, clock.monotonic_ns()
@@ -117,7 +116,7 @@ def _log_changes(before: Status, status: Status) -> None:
             _logger.warning("%s: some sound was lost", status.state)
         else:
             _logger.info("%s", status.state)
-    if status.panel_problem not in ("", before.panel_problem):
+    if status.panel_problem and status.panel_problem != before.panel_problem:
         _logger.warning("%s", status.panel_problem)
     for channel, fault in status.faulty_channels.items() - before.faulty_channels.items():
         if fault not in ("off_skin", "too_noisy"):  # These are part of any day.

@@ -113,7 +113,8 @@ class LogWriter:
         log.keep_within(self._limit_bytes, _JOURNAL_BYTES)
         self._file.keep_copy_of_id(log.log_id)
         # A run starts again if damage took its record, but not if its wearer was deleted.
-        wearer_has_changed = self.run and self._folder.wearer() not in (None, self.run.wearer)
+        wearer = self._folder.wearer()
+        wearer_has_changed = self.run and wearer and wearer != self.run.wearer
         if self._run_id and self._run_id not in log.runs() and not wearer_has_changed:
             self._run_id = None
         return log

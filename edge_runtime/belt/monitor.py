@@ -32,15 +32,11 @@ class Monitor:
 
     def publish(self) -> None:
         if self._viewers:
-            reading = Reading(microphones=self._microphones(), events=self._spotted())
+            microphones = read_microphones(self._words, self._pipeline, self._config)
+            reading = Reading(microphones=microphones, events=self._spotted())
             for viewer in self._viewers:
                 send(reading, viewer)
         self._viewers, self._words, self._events = viewers(self._folder), [], []
-
-    def _microphones(self) -> list[Microphone]:
-        if not self._words:
-            return []
-        return read_microphones(np.concatenate(self._words), self._pipeline, self._config)
 
     def _spotted(self) -> list[Spotted]:
         return [
@@ -55,11 +51,11 @@ class Monitor:
         ]
 
 
-def read_microphones(words: Words, pipeline: Pipeline, config: Config) -> list[Microphone]:
-    """`words` are the second or so that `pipeline` was fed last."""
+def read_microphones(blocks: list[Words], pipeline: Pipeline, config: Config) -> list[Microphone]:
+    """`blocks` are the second or so that `pipeline` was fed last."""
     microphones = []
     for channel, reading in sorted(pipeline.readings().items()):
-        own = words[:, channel - 1]
+        own = np.concatenate([words[:, channel - 1] for words in blocks])
         offset = own.mean()
         peak = max(own.max() - offset, offset - own.min(), _STEP)
         usual = max(float(np.median(np.abs(own[::_MEDIAN_STRIDE] - offset))), _STEP)

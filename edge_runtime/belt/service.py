@@ -66,7 +66,8 @@ class Service:
         return self._exit_status
 
     def stop(self, exit_status: int = 0) -> None:
-        self._exit_status = self._exit_status or exit_status
+        if self._exit_status != LOW_BATTERY_EXIT:  # A later signal must not keep the power on.
+            self._exit_status = exit_status
 
     def _listen(self) -> None:
         """One run. It ends on a stop, or when the wearer or the setup changes."""

@@ -69,7 +69,8 @@ class CurrentSetup:
             return False
         self._stamp = stamp
         try:
-            updated = self._own_config() not in (None, self._overruled_config)
+            own_config = self._own_config()
+            updated = own_config is not None and own_config != self._overruled_config
             self._load(None if updated else self._given_file)
         except (SomasoundError, OSError) as error:
             self.problem = str(error)
@@ -81,9 +82,8 @@ class CurrentSetup:
         self.setup = load_setup(directory, config_file)
         self.directory, self.problem = str(directory), ""
         self.config_file = str(config_file.resolve()) if config_file else ""
-        self.models = {
-            job.bundle.description.task: job.bundle.model_id for job in self.setup.assignments
-        }
+        bundles = [job.bundle for job in self.setup.assignments]
+        self.models = {bundle.description.task: bundle.model_id for bundle in bundles}
 
     def _own_config(self) -> bytes | None:
         if self._given_file and self._folder.config.exists():

@@ -81,8 +81,8 @@ def request_take(
 
 def consent_to(take: Path) -> None:
     if (terms := read_terms(take)) and take_state(take) == "asking":
-        until_ns = clock.monotonic_ns() + round(terms.duration_s * 1e9)
-        write_state(take / _TERMS, terms.model_copy(update={"record_until_ns": until_ns}))
+        terms.record_until_ns = clock.monotonic_ns() + round(terms.duration_s * 1e9)
+        write_state(take / _TERMS, terms)
 
 
 def stop_takes(folder: BeltFolder) -> None:
@@ -98,9 +98,8 @@ def age_takes(folder: BeltFolder, elapsed_s: float) -> None:
             if terms is None or terms.keep_s <= elapsed_s or take_state(take) == "declined":
                 shutil.rmtree(take)
             else:
-                write_state(
-                    take / _TERMS, terms.model_copy(update={"keep_s": terms.keep_s - elapsed_s})
-                )
+                terms.keep_s -= elapsed_s
+                write_state(take / _TERMS, terms)
 
 
 def all_takes(folder: BeltFolder) -> list[Path]:

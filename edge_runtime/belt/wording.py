@@ -9,7 +9,7 @@ from edge_runtime.belt.recent_errors import RecentError
 _STATES = {
     "listening": "The belt is listening.",
     "starting": "The belt is starting.",
-    "stopped": "The belt is not listening: its program is not running.",
+    "stopped": "The belt is not listening: its program is not running. See: somasound belt errors",
     "paused": "The belt is paused. Hold the button for 2 seconds to listen again.",
     "no_device": "The belt is not listening: it cannot reach its microphones.",
     "overrun": "The belt has just missed a moment of sound.",
@@ -46,7 +46,7 @@ def describe_health(health: Health) -> list[str]:
         lines.append(f"Microphone {channel} {CHANNEL_ADVICE.get(fault, fault)}")
     for reason, what in _GAPS.items():
         if times := health.gaps.get(reason):
-            lines.append(f"Since it started, it has {what} {_how_often(times)}.")
+            lines.append(f"Since it started, it has {what} {times} time{'s' if times > 1 else ''}.")
     if health.corrupt_logs:
         lines.append(f"Damaged logs set aside: {health.corrupt_logs}. Tell the study team.")
     if health.battery_percent is not None:
@@ -79,7 +79,3 @@ def describe_errors(errors: Sequence[RecentError], boot_id: str) -> list[str]:
         lines.append(f"{error.program} ({when}): {error.message}")
         lines += [f"    {line}" for line in error.traceback.splitlines()]
     return lines or ["The belt has noted no errors."]
-
-
-def _how_often(times: int) -> str:
-    return "1 time" if times == 1 else f"{times} times"

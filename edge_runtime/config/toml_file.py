@@ -75,9 +75,7 @@ def fit_to_board(content: bytes, board: BoardName) -> bytes:
     config, line = parse_config(content), f'board = "{board}"'.encode()
     if "board" not in config.model_fields_set:
         content = line + b"\n" + content.removeprefix("\ufeff".encode())
-    elif any(
-        config == parse_config(preset.read_bytes()) for preset in PRESET_FOLDER.glob("*.toml")
-    ):
+    elif config in map(load_config, PRESET_FOLDER.glob("*.toml")):
         content = re.sub(rb'board = "\w+"', line, content)
     if (named := parse_config(content).board) != board:
         raise SomasoundError(f"board = {named!r}, but this belt is a {board}; correct the config")

@@ -87,7 +87,7 @@ class SoundCard:
         portaudio._terminate()
         portaudio._initialize()
         inputs = [each for each in portaudio.query_devices() if each["max_input_channels"]]
-        suffix = hardware and f"(hw:{hardware[0]},{hardware[1]})"
+        suffix = "(hw:{},{})".format(*hardware) if hardware else None
         for each in inputs:
             if each["name"] == self.name or (suffix and each["name"].endswith(suffix)):
                 return each["index"]

@@ -65,10 +65,10 @@ def live_capture(card: Card, channels: int) -> Capture:
         inbox, problem = _Inbox(channels, reason), ""
         try:
             with card.capturing(inbox.deliver):
-                for words, start_ns, lost_to in inbox.until_overrun():
-                    if lost_to and (frames := to_frames(start_ns - end_ns)) > 0:
-                        yield Captured(Gap(frames, lost_to), end_ns)
-                    elif not lost_to:
+                for words, start_ns, gap_reason in inbox.until_overrun():
+                    if gap_reason and (frames := to_frames(start_ns - end_ns)) > 0:
+                        yield Captured(Gap(frames, gap_reason), end_ns)
+                    elif not gap_reason:
                         # A reading is never early and often late, so follow the earliest.
                         start_ns = min(start_ns, end_ns + round(to_ns(len(words)) * _MAX_DRIFT))
                     end_ns = start_ns + to_ns(len(words))
@@ -98,7 +98,7 @@ def emulated_capture(source: Iterable[Words | Gap]) -> Capture:
 class _Block(NamedTuple):
     words: Words
     start_ns: int
-    lost_to: str  # why some words before these are missing; empty if none are
+    gap_reason: str  # why some words before these are missing; empty if none are
 
 
 class _Inbox:
@@ -107,8 +107,8 @@ class _Inbox:
     It hands them over a second at a time, so that the service wakes no more often than that.
     """
 
-    def __init__(self, channels: int, lost_to: str) -> None:
-        self._channels, self._lost_to = channels, lost_to
+    def __init__(self, channels: int, gap_reason: str) -> None:
+        self._channels, self._gap_reason = channels, gap_reason
         self._queue: queue.SimpleQueue[_Block | None] = queue.SimpleQueue()
         self._overran = False
         self._unsettled_frames = SETTLE_FRAMES
@@ -140,9 +140,9 @@ class _Inbox:
 
     def until_overrun(self) -> Iterator[_Block]:
         try:
-            while item := self._queue.get(timeout=STALL_S):
-                yield item
-                self._spare.append(item.words)
+            while block := self._queue.get(timeout=STALL_S):
+                yield block
+                self._spare.append(block.words)
         except queue.Empty:
             raise SomasoundError(
                 "the sound card has stopped sending; check the overlay, and restart the belt"
@@ -161,11 +161,12 @@ class _Inbox:
 
     def _hand_over(self) -> None:
         # Drop blocks until the reader has caught up, as short pieces would cost it the most.
-        if self._queue.qsize() > (0 if self._lost_to == "overloaded" else MAX_BACKLOG_BLOCKS):
-            self._lost_to = "overloaded"
+        allowed_backlog = 0 if self._gap_reason == "overloaded" else MAX_BACKLOG_BLOCKS
+        if self._queue.qsize() > allowed_backlog:
+            self._gap_reason = "overloaded"
         else:
-            self._queue.put(_Block(self._block, self._block_start_ns, self._lost_to))
-            self._block, self._lost_to = self._empty_block(), ""
+            self._queue.put(_Block(self._block, self._block_start_ns, self._gap_reason))
+            self._block, self._gap_reason = self._empty_block(), ""
 
     def _empty_block(self) -> Words:
         if self._spare:

@@ -3,13 +3,21 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
-from edge_runtime.config.boards import Board
+from edge_runtime.config import Config
+from edge_runtime.config.boards import BOARDS, Board
 from edge_runtime.errors import SomasoundError
 
+ClockName = Literal["built-in", "built-in-charged", "ds3231", "none"]
+
+_CLOCK_LINES: dict[ClockName, str] = {
+    "built-in-charged": "dtparam=rtc_bbat_vchg=3000000",  # It would damage a primary cell.
+    "ds3231": "dtoverlay=i2c-rtc,ds3231",
+}
+_I2C_PINS = (2, 3)
 _BEGIN, _END = "# somasound: begin", "# somasound: end"
 _SERIAL_CONSOLE = re.compile(r"console=(serial\d|ttyAMA\d+|ttyS\d+|ttyGS\d+)(,.*)?")
 _GADGET_MODULES = ("dwc2", "g_serial")
@@ -17,14 +25,40 @@ _NO_ETHERNET_GADGET = "the belt needs that USB port; image the card again with U
 _FIRST_BOOT_COMMAND = "sh /boot/firmware/somasound/first-boot.sh"
 
 
-def edit_config_txt(text: str, board: Board, feature_lines: Sequence[str] = ()) -> str:
+def choose_clock(wanted: ClockName | None, config: Config) -> ClockName:
+    """By default a board's own, or else a DS3231, whose overlay does no harm without one."""
+    has_own = BOARDS[config.board].has_clock
+    clock = wanted or ("built-in" if has_own else "ds3231")
+    if clock.startswith("built-in") and not has_own:
+        raise SomasoundError(f"a {config.board} has no clock of its own; use --clock ds3231")
+    for name, pin in config.pins:
+        if clock == "ds3231" and pin in _I2C_PINS:
+            raise SomasoundError(
+                f"pins.{name} = {pin} is one of the DS3231's; move it, or use --clock none"
+            )
+    return clock
+
+
+def lines_for_parts(clock: ClockName, *, bluetooth: bool, wifi: bool) -> list[str]:
+    """For config.txt: the clock, and every unused part off. docs/flashing.md has the sources."""
+    lines = ["dtparam=audio=off", "camera_auto_detect=0", "display_auto_detect=0"]
+    if clock in _CLOCK_LINES:
+        lines.append(_CLOCK_LINES[clock])
+    if not wifi:
+        lines.append("dtoverlay=disable-wifi")
+    if not bluetooth:
+        lines.append("dtoverlay=disable-bt")
+    return lines
+
+
+def edit_config_txt(text: str, board: Board, part_lines: Sequence[str] = ()) -> str:
     # "[all]" ends whichever board filter the lines before it left open.
     lines = [
         _BEGIN,
         "[all]",
         "enable_uart=1",
         *board.uart_settings,
-        *feature_lines,
+        *part_lines,
         f"dtoverlay={board.overlay}",
         "dtoverlay=dwc2,dr_mode=peripheral",
         _END,

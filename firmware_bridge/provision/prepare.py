@@ -19,9 +19,7 @@ from edge_runtime.files import replacing
 from edge_runtime.progress import say
 from firmware_bridge import pairing
 from firmware_bridge.provision import boot_files
-from firmware_bridge.provision.debian import system_packages
-from firmware_bridge.provision.features import ClockName, Features, choose_clock
-from firmware_bridge.provision.wheelhouse import PYTHON, wheels
+from firmware_bridge.provision.packages import PYTHON, system_packages, wheels
 
 FOLDER_NAME = "somasound"
 _TEMPLATES = Path(__file__).with_name("card")
@@ -42,29 +40,23 @@ def provision(
     name: str | None = None,
     ssh_key: Path | None = None,
     debian_mirror: str | None = None,
-    clock: ClockName | None = None,
+    clock: boot_files.ClockName | None = None,
     bluetooth: bool = True,
 ) -> tuple[str, int]:
     """Return the belt's id and how many files changed. A mistake leaves the card untouched."""
     _check_image(boot)
     folder = boot / FOLDER_NAME
     setup = _setup(folder, board, config)
-    features = Features(
-        clock=choose_clock(clock, parse_config(setup[CONFIG_NAME])),
-        bluetooth=bluetooth,
-        wifi=ssh_key is not None or _has_wifi_settings(boot),
-    )
-    hooks = {
-        **_edited(
-            boot / "config.txt",
-            lambda text: boot_files.edit_config_txt(text, BOARDS[board], features.config_lines()),
-        ),
-        **_edited(boot / "cmdline.txt", boot_files.edit_cmdline_txt),
-        **_edited(
-            boot / "meta-data", lambda text: text or "instance-id: somasound\ndsmode: local\n"
-        ),
-        **_edited(boot / "user-data", boot_files.edit_user_data),
+    clock = boot_files.choose_clock(clock, parse_config(setup[CONFIG_NAME]))
+    wifi = ssh_key is not None or _has_wifi_settings(boot)
+    part_lines = boot_files.lines_for_parts(clock, bluetooth=bluetooth, wifi=wifi)
+    edits: dict[str, Callable[[str], str]] = {
+        "config.txt": lambda text: boot_files.edit_config_txt(text, BOARDS[board], part_lines),
+        "cmdline.txt": boot_files.edit_cmdline_txt,
+        "meta-data": lambda text: text or "instance-id: somasound\ndsmode: local\n",
+        "user-data": boot_files.edit_user_data,
     }
+    hooks = {boot / file: _edited(boot / file, edit) for file, edit in edits.items()}
     _check_first_boot(boot, hooks[boot / "cmdline.txt"].split(), bluetooth)
     files = {folder / "setup" / file: data for file, data in setup.items()}
     if ssh_key:
@@ -80,11 +72,10 @@ def provision(
             for placeholder, value in placeholders.items():
                 text = text.replace(placeholder, value)
             files[folder / path.relative_to(_TEMPLATES)] = text.encode()
-    for part, contents in [
-        ("packages", system_packages(downloads, debian_mirror)),
-        ("wheelhouse", wheels(downloads)),
-    ]:
-        files |= {folder / part / file: data for file, data in contents.items()}
+    for file, data in system_packages(downloads, debian_mirror).items():
+        files[folder / "packages" / file] = data
+    for file, data in wheels(downloads).items():
+        files[folder / "wheelhouse" / file] = data
 
     # The hooks come last, so a card that is pulled out early does not try to install.
     due = {path: data for path, data in (files | hooks).items() if _content(path) != data}
@@ -142,14 +133,14 @@ def _has_wifi_settings(boot: Path) -> bool:
     return bool(re.search(rb"^[^#\n]*\bwifis\b", _content(boot / "network-config") or b"", re.M))
 
 
-def _edited(path: Path, edit: Callable[[str], str]) -> dict[Path, bytes]:
+def _edited(path: Path, edit: Callable[[str], str]) -> bytes:
     try:
         if path.exists() and path.stat().st_size > _MAX_BOOT_FILE_BYTES:
             raise SomasoundError("it is larger than 1 MiB; image the card again")
         text = (_content(path) or b"").decode("utf-8-sig", "surrogateescape")
         if "\0" in text:
             raise SomasoundError("not UTF-8 text; save it as UTF-8")
-        return {path: edit(text).encode("utf-8", "surrogateescape")}
+        return edit(text).encode("utf-8", "surrogateescape")
     except SomasoundError as error:
         raise SomasoundError(f"{path}: {error}") from error
 
@@ -169,10 +160,9 @@ def _setup(folder: Path, board: BoardName, given: str | None) -> dict[str, bytes
     if path == on_card:
         with suppress(ModuleNotFoundError):  # A station with no LiteRT leaves this to the belt.
             load_setup(on_card.parent)
-        return {file.name: file.read_bytes() for file in on_card.parent.iterdir()} | {
-            CONFIG_NAME: content
-        }
-    config.assignments()
+        kept = {file.name: file.read_bytes() for file in on_card.parent.iterdir()}
+        return kept | {CONFIG_NAME: content}
+    config.assignments()  # A model that does not load must fail here, not on the belt.
     models = {f"{task}{SUFFIX}": file.read_bytes() for task, file in config.own_models.items()}
     return {CONFIG_NAME: content} | models
 

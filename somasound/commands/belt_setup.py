@@ -1,8 +1,7 @@
 """The commands that set a belt up and run it."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -26,23 +25,13 @@ from somasound.commands.station_options import (
 )
 
 
-class Board(StrEnum):
-    pi5 = "pi5"
-    pi4 = "pi4"
-    zero2w = "zero2w"
-
-
-class Clock(StrEnum):
-    built_in = "built-in"
-    built_in_charged = "built-in-charged"
-    ds3231 = "ds3231"
-    none = "none"
-
-
 @belt.command()
 def provision(
     boot_dir: Annotated[Path, Argument(help="Where the card's bootfs is mounted.")],
-    board: Annotated[Board, Option(case_sensitive=False, help="The belt's Raspberry Pi.")],
+    board: Annotated[
+        Literal["pi5", "pi4", "zero2w"],
+        Option(case_sensitive=False, help="The belt's Raspberry Pi."),
+    ],
     config: Annotated[
         str | None,
         Option(
@@ -52,7 +41,7 @@ def provision(
     ] = None,
     name: Annotated[str | None, Option(help="What the station calls the belt.")] = None,
     clock: Annotated[
-        Clock | None,
+        Literal["built-in", "built-in-charged", "ds3231", "none"] | None,
         Option(
             case_sensitive=False,
             help="The battery-backed clock. Charge only a rechargeable cell."
@@ -77,20 +66,21 @@ def provision(
     from base_station.fleet.membership import introduce
     from firmware_bridge.provision import prepare
 
+    station = station_folder(station)
     belt_id, changes = prepare.provision(
         boot_dir,
-        board.value,
-        station=station_folder(station),
+        board,
+        station=station,
         downloads=(downloads or user_cache_path("somasound")).absolute(),
         config=config,
         name=name,
         ssh_key=ssh_key,
         debian_mirror=debian_mirror,
-        clock=clock.value if clock else None,
+        clock=clock,
         bluetooth=bluetooth,
     )
     done = f"{changes} files changed" if changes else "nothing needed changing"
-    paired = introduce(station_folder(station), belt_id)
+    paired = introduce(station, belt_id)
     print(f"The card of {paired} is ready ({done}). Eject it, and start the belt.")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from edge_runtime.errors import SomasoundError
 from somasound.commands import app
 from somasound.commands.options import JobsOption, MinProminence, PersonFromOption, SchedulerOption
 
@@ -105,13 +106,17 @@ def replay(
     from edge_runtime.sources.recording import RawFormat
     from somasound.replaying.batch import BatchReplay, NothingPlayedError
     from somasound.replaying.hearts import people_by_file, people_table_in
+    from somasound.replaying.playback import FilePlayer
     from toolchain.jobs import Workers
 
     faults = tuple(map(Fault.parse, fault or ()))
     emulation = Emulation(roll_off, self_noise, real_time, faults)
     raw = None if raw_channels is None else RawFormat(raw_channels, raw_rate, raw_format)
     player = Player(task, config, model, emulation)
-    batch = BatchReplay(player, raw, Workers(jobs, scheduler), segments, min_prominence)
+    player.check()
+    if segments and not player.bundle_for("swallow"):
+        raise SomasoundError("--segments is for swallow channels; add --task swallow")
+    batch = BatchReplay(FilePlayer(player, raw, segments, min_prominence), Workers(jobs, scheduler))
     files = batch.find(paths)
     if people or person_from or player.bundle_for("heart"):
         batch.hearts.people = people_by_file(files, person_from, people or people_table_in(paths))

@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,9 +15,7 @@ from edge_runtime.log.event_log import EventLog
 from edge_runtime.log.records import Run
 from edge_runtime.pipeline import Batch
 from edge_runtime.progress import progress, say
-from edge_runtime.replay import Player
 from edge_runtime.sources.folders import find_recordings
-from edge_runtime.sources.recording import RawFormat
 from somasound.replaying.hearts import Hearts
 from somasound.replaying.playback import FilePlayer, Playback
 from somasound.replaying.summary import Totals, summary_lines
@@ -30,20 +28,12 @@ class NothingPlayedError(Exception):
 
 @dataclass
 class BatchReplay:
-    player: Player
-    raw: RawFormat | None
+    player: FilePlayer
     workers: Workers
-    segments: bool
-    min_prominence_db: float | None = None
     log: EventLog | None = None
     plots: dict[str, Path] = field(default_factory=dict)  # by file
     hearts: Hearts = field(default_factory=Hearts)
     failures: int = 0
-
-    def __post_init__(self) -> None:
-        self.player.check()
-        if self.segments and not self.player.bundle_for("swallow"):
-            raise SomasoundError("--segments is for swallow channels; add --task swallow")
 
     def find(self, paths: Sequence[str]) -> list[str]:
         found = []
@@ -59,15 +49,11 @@ class BatchReplay:
         caveats: list[str] = []  # of each model that ran
         bar = progress("Replaying", len(files)) if with_bar else nullcontext(lambda _: None)
         picture_format = next((plot.suffix[1:].lower() for plot in self.plots.values()), None)
-        player = FilePlayer(
-            self.player, self.raw, self.segments, self.min_prominence_db, picture_format
-        )
+        player = replace(self.player, picture_format=picture_format)
         with bar as advance:
-            for done, start in enumerate(player.start_each(files, self.workers)):
-                try:
-                    playback = start()
-                except SomasoundError as error:
-                    self._fail(error)
+            for done, playback in enumerate(player.play_each(files, self.workers)):
+                if isinstance(playback, SomasoundError):
+                    self._fail(playback)
                     continue
                 run = playback.listed_run
                 caveats += map(model_caveat, run.models.values())
@@ -91,6 +77,8 @@ class BatchReplay:
         length_s = playback.stated_duration_s or float("inf")
         try:
             for step in playback.steps:
+                if step.error:
+                    raise step.error
                 if step.for_log and self.log:
                     run_id = run_id or self._log_run(self.log, file, playback.run)
                     self.log.append(run_id, step.for_log)
@@ -101,10 +89,8 @@ class BatchReplay:
                 advance(files_done + min(1, totals.duration_s / length_s))
                 yield step.to_list
         except SomasoundError as error:
-            if totals.duration_s:
-                self._fail(f"{error} (the first {totals.duration_s:g} s were analysed)")
-            else:
-                self._fail(error)
+            analysed = f" (the first {totals.duration_s:g} s were analysed)"
+            self._fail(f"{error}{analysed}" if totals.duration_s else error)
             return
         for line in *summary_lines(totals), *self.hearts.add(file, playback.run, totals):
             say(f"{file}: {line}")

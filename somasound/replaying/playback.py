@@ -3,9 +3,9 @@
 A file is decoded once: its segments and its picture are made from the words that the belt hears.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,13 +29,17 @@ class Step(NamedTuple):
     for_log: Batch  # all that a belt would log, so that a study can choose again
     to_list: Batch  # what the user asked to see
     picture: bytes = b""  # in the last step
+    error: SomasoundError | None = None  # in the last step, if the file fails part of the way in
 
 
 class Playback(NamedTuple):
     run: Run
     listed_run: Run  # also with the model that names the segments, of which a log never hears
     stated_duration_s: float | None
-    steps: Iterator[Step]
+    steps: Iterable[Step]
+
+
+Outcome = Playback | SomasoundError  # the error if none of the file can be played
 
 
 @dataclass(frozen=True)
@@ -44,28 +48,27 @@ class FilePlayer:
     raw: RawFormat | None
     segments: bool
     min_prominence_db: float | None
-    picture_format: str | None  # such as "png"
+    picture_format: str | None = None  # such as "png"
     folder: Path = Path()  # from which relative paths count
 
-    def start_each(
-        self, files: Sequence[str], workers: Workers
-    ) -> Iterator[Callable[[], Playback]]:
-        """For each file, a function that raises if none of it can be played."""
+    def play_each(self, files: Sequence[str], workers: Workers) -> Iterator[Outcome]:
         if not workers.scheduler and (workers.jobs == 1 or len(files) == 1):
-            return (partial(self._start, file) for file in files)
+            return map(self._play, files)
         portable = replace(self, player=self.player.for_workers(), folder=Path.cwd())
-        return (finished.start for finished in workers.map(portable._play_whole, files))
+        return workers.map(portable._play_to_the_end, files)
 
-    def _play_whole(self, file: str) -> "_Finished":
-        playback, steps, error = None, [], None
+    def _play_to_the_end(self, file: str) -> Outcome:
+        # A worker may keep `self` between commands, so only a copy may hold on to models.
+        outcome = replace(self, player=replace(self.player))._play(file)
+        if isinstance(outcome, SomasoundError):
+            return outcome
+        return outcome._replace(steps=list(outcome.steps))
+
+    def _play(self, file: str) -> Outcome:
         try:
-            # A worker may keep `self` between commands, so only a copy may hold on to models.
-            playback = replace(self, player=replace(self.player))._start(file)
-            for step in playback.steps:
-                steps.append(step)
-        except SomasoundError as failure:
-            error = failure
-        return _Finished(playback and playback._replace(steps=iter(steps)), error)
+            return self._start(file)
+        except SomasoundError as error:
+            return error
 
     def _start(self, file: str) -> Playback:
         recording = FileRecording(file, self.raw, self.folder)
@@ -81,10 +84,10 @@ class FilePlayer:
         if others:
             model = {self._segment_model.model_id: self._segment_model.summary}
             listed_run = run.model_copy(update={"models": run.models | model})
-        steps = self._steps(listed_run, batches, others, spectrogram)
         # A file that fails at once must not be exported as one with no events.
-        first_step = list(islice(steps, 1))
-        return Playback(run, listed_run, recording.stated_duration_s, chain(first_step, steps))
+        first_batch = list(islice(batches, 1))
+        steps = self._steps(listed_run, chain(first_batch, batches), others, spectrogram)
+        return Playback(run, listed_run, recording.stated_duration_s, steps)
 
     def _steps(
         self,
@@ -94,10 +97,14 @@ class FilePlayer:
         spectrogram: "Spectrogram | None",
     ) -> Iterator[Step]:
         heard: Batch = []
-        for batch in batches:
-            if others or spectrogram:
-                heard += batch
-            yield Step(for_log=batch, to_list=self._prominent(batch))
+        try:
+            for batch in batches:
+                if others or spectrogram:
+                    heard += batch
+                yield Step(for_log=batch, to_list=self._prominent(batch))
+        except SomasoundError as error:
+            yield Step([], [], error=error)
+            return
         if others:
             events = (record for record in heard if isinstance(record, Event))
             swallows = [event for event in events if run.models[event.model].task == "swallow"]
@@ -108,11 +115,8 @@ class FilePlayer:
             yield Step([], [], picture=spectrogram.draw(run, self._prominent(heard)))
 
     def _prominent(self, batch: Batch) -> Batch:
-        return [
-            record
-            for record in batch
-            if not isinstance(record, Event) or is_prominent(record, self.min_prominence_db)
-        ]
+        least_db = self.min_prominence_db
+        return [it for it in batch if not isinstance(it, Event) or is_prominent(it, least_db)]
 
     def _other_sounds(self, channels: int) -> "OtherSounds":
         from edge_runtime.detectors.lfcc_gmm.segments import OtherSounds
@@ -128,21 +132,3 @@ class FilePlayer:
         own = self.player.bundle_for("swallow")
         # A spotter knows swallows alone.
         return own if own and own.description.method == METHOD else shipped_bundle("swallow-gmm")
-
-
-class _Finished(NamedTuple):
-    """A file that a worker has played as far as it could."""
-
-    playback: Playback | None
-    error: SomasoundError | None
-
-    def start(self) -> Playback:
-        if self.playback is None:
-            assert self.error
-            raise self.error
-        return self.playback._replace(steps=self._steps(self.playback))
-
-    def _steps(self, playback: Playback) -> Iterator[Step]:
-        yield from playback.steps
-        if self.error:
-            raise self.error

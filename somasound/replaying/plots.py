@@ -140,11 +140,7 @@ def _figure(
         axes.set_ylabel("\n".join(filter(None, [f"Ch {channel}", site, "Hz"])), fontsize=9)
         _mark(axes, channel, kinds, records)
     rows[-1].set_xlabel("Seconds")
-    legend = {
-        label: handle
-        for axes in rows
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    legend = {marks.get_label(): marks for axes in rows for marks in axes.collections}
     if legend:
         figure.legend(legend.values(), legend.keys(), loc="lower center", ncols=7)
     models = "; ".join(f"{m.name} (trained on {m.trained_on})" for m in run.models.values())
@@ -173,14 +169,8 @@ def _mark(
             colour = _COLOURS[index % len(_COLOURS)]
             label = in_words(kind).replace("$", r"\$")
             axes.broken_barh(found, strip, color=colour, linewidth=1, label=label)
-    lost = [
-        each
-        for each in records
-        if isinstance(each, Coverage)
-        and each.state != USABLE
-        and channel in channels_in(each.channel_mask)
-    ]
-    if lost:
+    unusable = [each for each in records if isinstance(each, Coverage) and each.state != USABLE]
+    if lost := [span for span in unusable if channel in channels_in(span.channel_mask)]:
         axes.broken_barh(
             starts_and_lengths_s(lost),
             (0, _SPEC.high_hz),

@@ -15,7 +15,7 @@ class Totals:
 
     def __init__(self) -> None:
         self.duration_s = 0.0
-        self.events: Counter[tuple[int, str]] = Counter()  # by channel and kind
+        self.events: Counter[str] = Counter()  # by kind
         self.unusable_s: dict[tuple[int, str], float] = defaultdict(float)  # by channel and reason
         # For each channel, how many heart clips got each kind and score.
         self.clips: dict[int, Counter[tuple[str, float]]] = defaultdict(Counter)
@@ -23,7 +23,7 @@ class Totals:
     def add(self, batch: Batch) -> None:
         for record in batch:
             if isinstance(record, Event):
-                self.events[record.channel, record.kind] += 1
+                self.events[record.kind] += 1
                 if record.kind in KIND_WORDS:
                     self.clips[record.channel][record.kind, record.score] += 1
                 continue
@@ -33,15 +33,11 @@ class Totals:
                 for channel in channels_in(record.channel_mask):
                     self.unusable_s[channel, record.state] += seconds
 
-    def kinds(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for (_, kind), count in sorted(self.events.items()):
-            counts[kind] += count
-        return counts
-
 
 def summary_lines(totals: Totals) -> Iterator[str]:
-    counts = ", ".join(f"{in_words(kind)}: {count:,}" for kind, count in totals.kinds().items())
+    counts = ", ".join(
+        f"{in_words(kind)}: {count:,}" for kind, count in totals.events.most_common()
+    )
     yield f"{totals.duration_s:,.1f} s; {counts or 'no events'}"
 
     channels_by_loss = defaultdict(list)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from firmware_bridge.provision.debian import arm_apt
+from firmware_bridge.provision.packages import arm_apt
 
 QEMU = shutil.which("qemu-aarch64-static")
 # What the installation counts on finding in Raspberry Pi OS Lite.
