@@ -143,7 +143,7 @@ class WhitenedSpectrum:
     def take(self) -> Floats:
         fit, step = self._whitening.fit_frames, self._whitening.step_frames
         powers = np.empty((self._channels, self.ready_frames, self._spec.bands), np.float32)
-        unfilled = powers
+        unfilled: Floats = powers
         while self._frames.ready_frames >= fit:
             self._fit(fit)
             self._serve(unfilled[:, : fit - self._served])

@@ -29,7 +29,8 @@ class Whitening(BaseModel):
     """Filter `k` is fitted to `fit_frames` from frame `k * step_frames`.
 
     It serves those that no earlier filter served. Set both to a detector's window and the step
-    between its windows, and the detector waits no longer for its frames.
+    between its windows, and the detector waits no longer for its frames. At a stream's end, less
+    than half of `fit_frames` gets no filter of its own, and keeps the last one.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")

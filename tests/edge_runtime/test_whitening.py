@@ -79,6 +79,12 @@ def test_blocks_change_nothing_and_every_hop_gets_a_frame(samples, cuts):
     np.testing.assert_allclose(streamed, band_powers(WHITENED, audio), rtol=1e-4)
 
 
+@pytest.mark.parametrize("seconds", [6.05, 6.5, 7.9, 8.1])
+def test_the_rest_after_a_whole_window_is_whitened_too(seconds):
+    audio = signal.sosfilt(SENSORS["rumble"], np.random.default_rng(2).normal(size=40_000))
+    assert over_floor_db(WHITENED, audio[4000 : 4000 + round(4000 * seconds)])[600:].max() < 15
+
+
 def test_digital_silence_stays_silent():
     assert band_powers(WHITENED, np.full((1, 30_000), -0.1, np.float32)).max() < 1e-11
 
