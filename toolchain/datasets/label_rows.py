@@ -54,6 +54,8 @@ class LabelRows:
     lines: NDArray[np.int32]  # to follow the place; 0 if it is complete
     # The labels may come from a replay that kept each sound on its strongest channel only.
     strongest_only: bool = False
+    # Times may run on from one recording into the next, as Raven's do in a file sequence.
+    may_run_on: bool = False
 
     @classmethod
     def of(cls, rows: Iterable[LabelRow]) -> Self:
@@ -81,6 +83,7 @@ class LabelRows:
             places=_joined_texts([part.places for part in parts]),
             lines=np.concatenate([part.lines for part in parts]),
             strongest_only=any(part.strongest_only for part in parts),
+            may_run_on=any(part.may_run_on for part in parts),
         )
 
     def __len__(self) -> int:

@@ -62,6 +62,8 @@ def read_label_studio(path: Path, _column: str | None = None) -> LabelRows:
             raise SomasoundError(f"{path}, {file}: {describe_invalid(error):.200}") from error
         except (TypeError, AttributeError) as error:
             raise SomasoundError(f"{path}, {file}: not an annotation; export it again") from error
+        if "annotations" not in task:
+            _refuse_loose_choices(f"{path}, {file}", task)
     has_regions = any(regions for each in opinions.values() for regions in each)
     if not has_regions and any(_has_an_answer(task) for _, task in tasks):
         raise SomasoundError(
@@ -104,11 +106,31 @@ def _file_name(address: str) -> str:
 def _annotations(task: dict[str, Any]) -> list[list[_Region]]:
     """The regions of each annotation. There are none if the task was skipped or never opened."""
     if "annotations" not in task:  # JSON-MIN
-        values = [value for each in task.values() if isinstance(each, list) for value in each]
-        return [_regions(values)] if task.get("annotation_id", True) else []
+        return [_regions(_answers(task))] if task.get("annotation_id", True) else []
     done = [each for each in task["annotations"] if not each.get("was_cancelled")]
     done = [each for each in done if each.get("ground_truth")] or done
     return [_regions([result.get("value") for result in each.get("result", [])]) for each in done]
+
+
+def _answers(task: dict[str, Any]) -> list[Any]:
+    """JSON-MIN gives one answer bare and several as a list, among the task's own data."""
+    values = (task[key] for key in task if key not in _OWN_KEYS)
+    return [value for each in values for value in (each if isinstance(each, list) else [each])]
+
+
+def _refuse_loose_choices(place: str, task: dict[str, Any]) -> None:
+    """JSON-MIN drops the times of a choice on a region, so it cannot give that region's kind."""
+    answers = _answers(task)
+    regions = _regions(answers)
+    if not regions or any(map(_has_a_known_kind, regions)):
+        return
+    kinds = {kind for region in regions for kind in region.kinds}
+    for choice in (answer for answer in answers if isinstance(answer, str)):
+        if len(kinds) <= 1 and meaning(choice).kind in KNOWN_KINDS:
+            raise SomasoundError(
+                f"{place}: JSON-MIN does not say which region is {choice!r:.40};"
+                " export the project as JSON"
+            )
 
 
 def _regions(values: list[Any]) -> list[_Region]:

@@ -17,6 +17,7 @@ from toolchain.datasets.kind_column import has_a_column_for_each_tier, kind_colu
 from toolchain.datasets.label_rows import NO_CHANNEL, LabelRows, channel_number
 from toolchain.datasets.labels import NO_EVENT, Labels, meaning, normal_name, repeated, reviewer_in
 from toolchain.datasets.tables import (
+    ROUNDING_S,
     Table,
     given,
     is_file_name,
@@ -29,7 +30,6 @@ from toolchain.datasets.tables import (
 
 _BATCH_ROWS = 500  # Larger ones give the garbage collector more work.
 _MAX_TIME_S = 1e8
-_ROUNDING_S = 0.01
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # First cells of rows that hold no label: Audacity's frequency ranges, and a spreadsheet's sums.
 _NOT_LABELS = {"\\", "Total", "total", "TOTAL", "Sum"}
@@ -167,6 +167,7 @@ class _Batch:
             places=repeated(self._place, len(files)),
             lines=np.array(self._lines, np.int32),
             strongest_only=is_replay_of_shirt or bool(in_text.any()),
+            may_run_on="selection" in roles and "file_offset" not in roles,
         )
 
     def selection_keys(self, texts: Sequence[str]) -> np.ndarray:
@@ -190,7 +191,7 @@ class _Batch:
         spans = np.column_stack([onsets, ends])
         if "file_offset" in self._layout.roles:  # Raven's own times run on through several files.
             shifts = np.nan_to_num(self._times("file_offset") - onsets)
-            if (is_lost := (shifts < -_ROUNDING_S) & (files == "")).any():
+            if (is_lost := (shifts < -ROUNDING_S) & (files == "")).any():
                 raise SomasoundError(
                     f"{self._place_of(int(is_lost.argmax()))}: it lies in a later recording, and"
                     " does not say which; in Raven, add the measurement Begin File"

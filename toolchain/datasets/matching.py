@@ -6,15 +6,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path, PurePath, PureWindowsPath
 
 from edge_runtime.errors import SomasoundError
+from edge_runtime.sources.recording import FileRecording
 from toolchain.datasets import reviewed
 from toolchain.datasets.label_files import LABEL_SUFFIXES, lists_recordings, read_labels
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
 from toolchain.datasets.label_studio import is_label_studio
 from toolchain.datasets.labels import channel_in, folded, groups
-from toolchain.datasets.tables import is_file_name
+from toolchain.datasets.tables import ROUNDING_S, is_file_name
 
 PEOPLE_TABLES = ("people.csv", "people.xlsx")
 # What editors and people put between a recording's name and a label file's suffix.
@@ -205,7 +207,28 @@ def _by_recording(
                 f"{place}: left out, as {name!r} is not among the recordings;"
                 " if it was renamed, correct the file column"
             )
-    return {audio: LabelRows.joined(parts) for audio, parts in found.items()}
+    by_recording = {audio: LabelRows.joined(parts) for audio, parts in found.items()}
+    if rows.may_run_on and _times_run_on(by_recording):
+        raise SomasoundError(
+            f"{table}: its times seem to run on from one recording into the next; in Raven, add the"
+            " measurement File Offset. If they start anew in each, delete the column Selection"
+        )
+    return by_recording
+
+
+def _times_run_on(by_recording: dict[Path, LabelRows]) -> bool:
+    """Whether each recording's labels start only after the recordings before it have ended."""
+    first_onsets = sorted(
+        (rows.labels.spans[rows.labelled, 0].min(), audio)
+        for audio, rows in by_recording.items()
+        if rows.labelled.any()
+    )
+    elapsed_s = 0.0
+    for (_, earlier), (onset_s, _) in pairwise(first_onsets):
+        elapsed_s += FileRecording(earlier).duration_s
+        if onset_s < elapsed_s - ROUNDING_S:
+            return False
+    return len(first_onsets) > 1
 
 
 def _only(fitting: list[Path], name: str, place: str) -> Path | None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 64 * 2**20
 WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".ods"}
 HEADER_WITHIN_ROWS = 200
+ROUNDING_S = 0.01  # by which the times in a table may be off
 _COMMENTS_WITHIN_LETTERS = 2000
 _MAX_UNPACKED_BYTES = 4 * MAX_BYTES
 _SEPARATORS = "\t;|,"  # by priority: a comma may also be a decimal mark

@@ -195,6 +195,34 @@ def test_label_studio_may_give_a_region_its_kind_as_a_choice(tmp_path):
         export({"choices": ["cough"]})
 
 
+@pytest.mark.parametrize("label", [{}, {"labels": ["Segment"]}])
+@pytest.mark.parametrize("choices", ["cough", ["bowel", "cough"]])
+def test_choices_that_json_min_parts_from_their_regions_are_refused(tmp_path, label, choices):
+    path = tmp_path / "project.json"
+    spans = [{"start": 0.5, "end": 0.75} | label, {"start": 2, "end": 2.5} | label]
+    task = {"audio": "a.wav", "annotation_id": 1, "spans": spans}
+    path.write_text(json.dumps([task | {"kind": choices}]))
+    with pytest.raises(SomasoundError, match=r"which region is .* export the project as JSON"):
+        read_labels(path)
+    path.write_text(json.dumps([task | {"ward": "north"}]))
+    assert len(read_labels(path)) == 2
+
+
+def test_ravens_times_through_several_files_need_their_offsets(tmp_path):
+    record(tmp_path / "a.wav", seconds=4)
+    record(tmp_path / "b.wav", seconds=12)
+
+    def second_event(heading, first, second):
+        header = f"Selection,Begin Time (s),End Time (s),Begin File{heading}"
+        (tmp_path / "all.csv").write_text(f"{header}\n1,{first}\n2,{second}\n")
+        return events_by_name(tmp_path)["b.wav"][0]
+
+    with pytest.raises(SomasoundError, match="add the measurement File Offset"):
+        second_event("", "1,2,a.wav", "5,6,b.wav")
+    assert second_event(",File Offset (s)", "1,2,a.wav,1", "5,6,b.wav,1") == Label(1, 2, "bowel")
+    assert second_event("", "1,2,a.wav", "3,6,b.wav") == Label(3, 6, "bowel")
+
+
 def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     workbook = openpyxl.Workbook()
     for row in (["start", "end", "label"], [1, 2, "cough"], [3, 4]):
