@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -41,11 +41,12 @@ class _Region(BaseModel):
         return self.classes or ([self.text] if isinstance(self.text, str) else self.text)
 
 
-def is_label_studio(path: Path) -> bool:
+def is_label_studio(path: Path, warn: Callable[[str], None]) -> bool:
     """A folder may hold other JSON, such as a manifest or a recorder's settings."""
     try:
         return bool(_tasks(path))
-    except SomasoundError:
+    except SomasoundError as error:
+        warn(f"left out {error}")
         return False
 
 

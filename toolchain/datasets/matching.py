@@ -16,6 +16,7 @@ from toolchain.datasets.label_files import LABEL_SUFFIXES, lists_recordings, rea
 from toolchain.datasets.label_rows import LabelRow, LabelRows, channel_number
 from toolchain.datasets.label_studio import is_label_studio
 from toolchain.datasets.labels import channel_in, folded, groups
+from toolchain.datasets.manifest import FILE_NAME as MANIFEST_NAME
 from toolchain.datasets.tables import ROUNDING_S, is_file_name
 
 PEOPLE_TABLES = ("people.csv", "people.xlsx")
@@ -94,7 +95,7 @@ def find_labels(
     own: _Claims = {}  # from label files that are named after their recording
     listed: _Claims = {}  # from tables that name it
     corrected: _Claims = {}  # from the workbench
-    for path in _label_files(source, nested):
+    for path in _label_files(source, nested, warn):
         below = Path(path.name) if path == source else Path(*path.parts[len(source.parts) :])
         audio, channel = _owner(index, path, below)
         if audio is None and source.is_dir() and not _lists_recordings(path, warn):
@@ -143,18 +144,18 @@ def _lists_recordings(path: Path, warn: Warn) -> bool:
     return False
 
 
-def _label_files(source: Path, nested: bool) -> list[Path]:
+def _label_files(source: Path, nested: bool, warn: Warn) -> list[Path]:
     if not source.is_dir():
         return [source]
     return sorted(
         path
         for path in source.glob("**/*" if nested else "*")
         if path.suffix.lower() in LABEL_SUFFIXES
-        and path.name.lower() not in PEOPLE_TABLES
+        and path.name.lower() not in (*PEOPLE_TABLES, MANIFEST_NAME)
         and not path.name.startswith((".", "~$"))  # Hidden files, and Excel's lock files
         and not path.name.lower().endswith(".coverage.csv")  # An export of listening time
         and path.is_file()
-        and (path.suffix.lower() != ".json" or is_label_studio(path))
+        and (path.suffix.lower() != ".json" or is_label_studio(path, warn))
     )
 
 

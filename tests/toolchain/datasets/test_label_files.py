@@ -208,6 +208,14 @@ def test_choices_that_json_min_parts_from_their_regions_are_refused(tmp_path, la
     assert len(read_labels(path)) == 2
 
 
+def test_an_export_that_was_cut_off_is_named(tmp_path):
+    record(tmp_path / "a.wav", "1\t2\tbowel\n")
+    (tmp_path / "project.json").write_text('[{"data": {"audio": "b.wav"}, "annotations": [')
+    (tmp_path / "settings.json").write_text('{"gain": 3}')
+    (warning,) = load(tmp_path)[1]
+    assert "project.json: not JSON" in warning
+
+
 def test_ravens_times_through_several_files_need_their_offsets(tmp_path):
     record(tmp_path / "a.wav", seconds=4)
     record(tmp_path / "b.wav", seconds=12)
