@@ -181,8 +181,10 @@ def _quantity(name: str, value: Any, unit: str) -> _Json:
 
 
 def _urls(each: RunRecords, records: Iterable[tuple[Any, ...]]) -> list[str]:
-    """The same record gets the same address in every export, so importers can tell."""
-    run = f"{each.run.boot_id} {each.run.monotonic_start_ns} {each.title}"
+    """A record gets the same address in every export from its store, so importers can tell."""
+    # An export of several wearers puts the wearer in front of a run's name.
+    title = each.run.recording or each.name.removeprefix(f"{each.run.wearer}/")
+    run = f"{each.run.boot_id} {each.run.monotonic_start_ns} {title}"
     return [_url(f"{run} {fields}") for fields in records]
 
 

@@ -98,6 +98,20 @@ def test_fhir_entries_that_are_encoded_together_keep_their_order_and_values(vari
     assert len({entry["fullUrl"] for entry in entries}) == len(entries)
 
 
+def test_a_record_keeps_its_fhir_address_in_an_export_of_all_wearers(varied_station):
+    def addresses(wearer):
+        export_stored(station, station / "out.json", None, IN_BERLIN._replace(wearer=wearer))
+        return {each["fullUrl"] for each in json.loads((station / "out.json").read_text())["entry"]}
+
+    station = varied_station()
+    alone = addresses(None)
+    with Store(station / "store.db") as store:
+        records = describe("other-boot", "bo"), Mark("meal", RATE)
+        store.add("c", "m", [(n, 1, *to_row(record)) for n, record in enumerate(records, 1)])
+    assert addresses("ann") == alone
+    assert addresses(None) == alone | addresses("bo")
+
+
 def test_a_reader_that_stops_early_gives_the_usual_broken_pipe():
     reader, writer = os.pipe()
     os.close(reader)
