@@ -66,9 +66,14 @@ def write_fleet_page(belts: Sequence[BeltOverview], out: Path) -> None:
 
 def write_wearer_page(belts: Sequence[BeltOverview], wearer: str | None, out: Path) -> None:
     wearers = sorted({belt.wearer for belt in belts if belt.wearer})
+    choices = ", ".join(wearers) or "none"
+    if wearer is None and len(wearers) > 1:
+        raise SomasoundError(f"choose who it is for with --wearer: {choices}")
+    if wearer is None and wearers:  # A spare belt may have synced later than theirs.
+        wearer = wearers[0]
     own = [belt for belt in belts if wearer in (None, belt.wearer)]
-    if not own or (wearer is None and len(wearers) > 1):
-        raise SomasoundError(f"choose who it is for with --wearer: {', '.join(wearers) or 'none'}")
+    if not own:
+        raise SomasoundError(f"no belt is assigned to {wearer!r} now; the wearers are: {choices}")
     belt = max(own, key=lambda each: each.last_sync.timestamp() if each.last_sync else 0)
     kinds = {alert.kind for alert in belt.alerts}
     advice = [sentence for kind, sentence in _ADVICE.items() if kind in kinds]

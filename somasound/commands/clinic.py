@@ -11,9 +11,7 @@ from typer import Argument, Option
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
 from somasound.commands import NEEDS_ATTENTION, clinic
-from somasound.commands.options import (
-    JsonFlag,
-)
+from somasound.commands.options import JsonFlag
 from somasound.commands.station_options import (
     BeltName,
     Station,

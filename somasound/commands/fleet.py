@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
 from somasound.commands import NEEDS_ATTENTION, app
 from somasound.commands.options import JsonFlag
@@ -89,8 +90,12 @@ def forget(
     from base_station.store.store import STORE_NAME, Store
 
     folder = station_folder(station)
+    if not (unseen or (folder / STORE_NAME).exists()):
+        raise SomasoundError(
+            f"nothing has synced to {folder}; give --station, or add --unseen for a wearer to come"
+        )
     mend_if_damaged(folder / STORE_NAME, forgetting=wearer)
-    with Store(folder / STORE_NAME, create=unseen) as store:
+    with Store(folder / STORE_NAME) as store:
         print(forget_wearer(store, wearer, confirmer(yes), even_if_unknown=unseen), flush=True)
     if (folder / CLINIC_KEY).exists():
         from base_station.clinic.collecting import pass_on_deletions

@@ -168,3 +168,12 @@ def test_the_wearers_page_says_whether_it_works_and_holds_no_finding(fleet):
     assert "It is working" not in page
     with pytest.raises(SomasoundError, match="--wearer"):
         display.write_wearer_page(belts, None, out)
+    with pytest.raises(SomasoundError, match="no belt is assigned to 'gone'"):
+        display.write_wearer_page(belts, "gone", out)
+
+
+def test_the_wearers_page_is_not_of_a_spare_belt_that_synced_later(tmp_path, now):
+    add_belt(tmp_path, "worn", synced_days_ago=0.5)
+    add_belt(tmp_path, "spare", days_ago=[], wearer=None)
+    display.write_wearer_page(survey([tmp_path], LIMITS), None, tmp_path / "wear.html")
+    assert "It is working" in (tmp_path / "wear.html").read_text()

@@ -119,6 +119,13 @@ def test_watching_serves_belts_as_they_come_and_go_whatever_their_port(rig, tmp_
     assert "wearer     cy" in somasound("fleet", *station).stdout
 
 
+def test_forget_makes_no_store_in_a_wrong_folder(tmp_path, somasound):
+    command = "forget", "ann", "--yes", "--station", tmp_path
+    assert "give --station, or add --unseen" in somasound(*command, check=False).stderr
+    assert not any(tmp_path.iterdir())
+    assert "Deleted ann" in somasound(*command, "--unseen").stdout
+
+
 def test_a_belt_that_was_flashed_afresh_retires_its_namesake(rig, tmp_path, somasound):
     rig.record(3)
     rig.sync()
