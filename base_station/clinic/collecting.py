@@ -34,6 +34,7 @@ from edge_runtime.log.database import DamagedError
 from edge_runtime.progress import progress
 
 _NUMBERS_SHOWN = 8
+_RECORDS_HELD = "records by wearer"  # a note in the ledger
 
 
 @dataclass
@@ -74,7 +75,7 @@ def collect(folder: Path, *, again: bool = False) -> tuple[list[Collected], list
         with progress("Collecting", len(clinic.registry.homes)) as show:
             for done, home in enumerate(clinic.registry.homes, 1):
                 results.append(collect_from(clinic, home))
-                clinic.ledger.set("extent", _store_size(clinic))
+                clinic.ledger.set(_RECORDS_HELD, _records_by_wearer(clinic))
                 show(done)
         homes = clinic.registry.homes
         clinic.ledger.keep_only_packages([order.id for home in homes for order in home.open_orders])
@@ -116,17 +117,18 @@ def _share_deletions(clinic: Clinic) -> None:
     clinic.save()
 
 
-def _store_size(clinic: Clinic) -> tuple[int, int]:
-    """Its deleted wearers and its records."""
-    (records,) = clinic.store.db.execute("SELECT total(records) FROM runs").fetchone()
-    return len(clinic.store.deleted_wearers()), int(records)
+def _records_by_wearer(clinic: Clinic) -> dict[str, int]:
+    query = "SELECT wearer, sum(records) FROM runs WHERE wearer NOT NULL GROUP BY wearer"
+    return dict(clinic.store.db.execute(query))
 
 
 def _store_has_shrunk(clinic: Clinic) -> bool:
-    """Since the last collection. Fewer records are no loss if a wearer was deleted meanwhile."""
-    deleted_before, records_before = clinic.ledger.get("extent", (0, 0))
-    deleted, records = _store_size(clinic)
-    return records < records_before if deleted == deleted_before else deleted < deleted_before
+    """Since the last collection. Each wearer counts alone, so that a deletion hides no loss."""
+    before, now = clinic.ledger.get(_RECORDS_HELD), _records_by_wearer(clinic)
+    if before is None:  # Nothing shows that the store is whole.
+        return True
+    kept = before.keys() - clinic.store.deleted_wearers()
+    return any(now.get(wearer, 0) < before[wearer] for wearer in kept)
 
 
 class _Collection:

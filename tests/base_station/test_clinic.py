@@ -241,6 +241,27 @@ def test_forget_reaches_the_storage_the_home_and_the_belt_and_no_other_home(stud
     assert study.held() == study.held(restored) == study.sent() and len(study.held()) == 11
 
 
+@pytest.mark.parametrize("forgotten_first", [False, True])
+def test_a_store_from_a_backup_is_filled_again(study, elm, forgotten_first):
+    study.collect()
+    backup = (study.clinic / STORE_NAME).read_bytes()
+    elm.record(11, BO)
+    elm.evening(), study.collect()
+    (study.clinic / STORE_NAME).write_bytes(backup)
+    if forgotten_first:
+        forget(study, ANN)
+    study.collect()
+    assert len(study.held()) == (11 if forgotten_first else 101)
+
+
+def test_forgetting_one_wearer_reads_no_parcel_of_another_again(study, elm):
+    elm.record(11, BO)
+    elm.evening(), study.collect()
+    with Store(study.clinic / STORE_NAME) as store:
+        store.delete_wearer(ANN)
+    assert collecting.collect(study.clinic) == ([collecting.Collected("elm", parcels=0)], [])
+
+
 def test_a_deleted_wearer_who_turns_up_at_another_home_is_deleted_there_too(study, elm):
     oak = study.enrol("oak")
     study.collect()
