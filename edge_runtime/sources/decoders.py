@@ -16,14 +16,13 @@ import soundfile
 
 from edge_runtime.errors import SomasoundError
 from edge_runtime.i2s import Floats
+from edge_runtime.sources import ogg
 from edge_runtime.sources.audiomoth import with_quiet_stretches
 from edge_runtime.sources.padded import padded_decoder
 from edge_runtime.sources.pcm import SAMPLE_BYTES, Encoding, PcmDecoder
 from edge_runtime.sources.wav import Contents, after_id3_tags, find_samples, offsets_of
 
 _UNKNOWN_FRAMES = 2**63 - 1
-_OGG_FIRST_PAGE = b"OggS\x00\x02"
-_OGG_PAGE_HEADER_BYTES = 27  # The last counts the lengths that follow it.
 # FFmpeg would stop at a second header of these, or play it as sound.
 _UNJOINABLE = {
     bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c"): "WMA",
@@ -33,7 +32,6 @@ _UNJOINABLE = {
 _MP4_BOX = struct.Struct(">I4sQ")  # size, name, and the true size if the first is 1
 _WAV_MPEG_TAGS = (b"\x50\x00", b"\x55\x00")
 _MAX_HEADER_BYTES = 2**24
-_MAX_OGG_SKIP_S = 0.1
 _MAX_TAG_BYTES = 1024  # after a FLAC's last frame
 
 
@@ -70,9 +68,8 @@ def open_decoder(path: Path, file: BinaryIO) -> Decoder:
         raise SomasoundError(
             f"several {_UNJOINABLE[header]} files were joined in it; replay each alone"
         )
-    ogg_streams = list(offsets_of([_OGG_FIRST_PAGE], file)) if header.startswith(b"OggS") else []
-    if len(ogg_streams) > 1:  # libsndfile would stop at the end of the first.
-        return _ffmpeg(path, starts=_chain_starts(file, ogg_streams))
+    if header.startswith(b"OggS") and (starts := ogg.chain_starts(file)):
+        return _ffmpeg(path, starts)  # libsndfile would stop at the end of the first stream.
     if header.startswith((b"fLaC", b"OggS")):
         with suppress(SomasoundError):  # It knows no Speex, nor FLAC in Ogg.
             return SndfileDecoder(path)
@@ -96,6 +93,9 @@ class SndfileDecoder:
             self.holds_integers: bool = sound.subtype.startswith("PCM")
 
     def read(self, first_frame: int) -> Iterator[Floats]:
+        if self.format == "OGG":
+            with self._path.open("rb") as pages:
+                ogg.refuse_pauses(pages)
         with self._opened() as (sound, file):
             # Only a FLAC of known length is sure to seek to the very sample.
             is_sized_flac = self.format == "FLAC" and self.frames is not None
@@ -114,12 +114,8 @@ class SndfileDecoder:
                     "corrupt: the file is cut short; to keep what it holds,"
                     " run `ffmpeg -i FILE new.flac`"
                 )
-            missing_s = ((self.frames or 0) - done) / self.rate_hz
-            if self.format == "OGG" and missing_s > _MAX_OGG_SKIP_S:
-                raise SomasoundError(
-                    f"its time stamps skip {missing_s:.1f} s, so later events come too early;"
-                    " fill its pauses with `ffmpeg -i FILE -af aresample=async=1 new.wav`"
-                )
+            if self.format == "OGG":  # A short pause in Vorbis may show only now.
+                ogg.refuse_skip(((self.frames or 0) - done) / self.rate_hz)
             if is_sized_flac and _goes_on(file):
                 raise SomasoundError(
                     "it holds more sound than its header says;"
@@ -194,18 +190,6 @@ def _count_mp4_headers(file: BinaryIO) -> int:
             count += 1
         start += size
     return count
-
-
-def _chain_starts(ogg: BinaryIO, first_pages: list[int]) -> list[int]:
-    """First pages that follow each other directly are streams that play together, as in a video."""
-    starts, previous_end = [], None
-    for offset in first_pages:
-        if offset != previous_end:
-            starts.append(offset)
-        ogg.seek(offset)
-        lengths = ogg.read(ogg.read(_OGG_PAGE_HEADER_BYTES)[-1])
-        previous_end = ogg.tell() + sum(lengths)
-    return starts
 
 
 def _ffmpeg(path: Path, starts: Sequence[int] = (), **options: str) -> Decoder:

@@ -44,6 +44,9 @@ def padded_decoder(path: Path, file: BinaryIO, contents: Contents) -> PcmDecoder
     if bits == 32:
         is_suspect = fits_the_bottom and not fits_the_top
         return at_bottom if is_suspect and _is_no_32_bit_sound(at_top, values) else None
+    may_be_from_16_bits = bits == 24 and fits_the_top and fits_the_bottom and not is_extensible
+    if may_be_from_16_bits and _stays_in_24_bits(at_top):
+        return at_bottom
     if fits_the_top and (values.any() or is_extensible):
         return at_top
     if fits_the_bottom:
@@ -60,9 +63,11 @@ def _is_no_32_bit_sound(as_stated: PcmDecoder, values: np.ndarray) -> bool:
     signed = (values << 8).astype(np.int32) >> 8
     background = np.median(np.abs(signed - np.median(signed, axis=0)))
     lacks_its_sign = ((signed < 0) & (values < 2**24)).any()
-    return (lacks_its_sign or background < _MICROPHONE_STEP) and all(
-        block.min() >= -(2**-8) and block.max() <= 2**-7 for block in as_stated.read(0)
-    )
+    return (lacks_its_sign or background < _MICROPHONE_STEP) and _stays_in_24_bits(as_stated)
+
+
+def _stays_in_24_bits(as_stated: PcmDecoder) -> bool:
+    return all(block.min() >= -(2**-8) and block.max() <= 2**-7 for block in as_stated.read(0))
 
 
 def _probed_values(file: BinaryIO, samples: Extent, channels: int, width: int) -> np.ndarray:

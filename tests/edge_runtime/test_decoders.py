@@ -19,6 +19,7 @@ RATE_HZ = 16_000
 CLICKS_S = [1, 3, 5]
 JOINED_S = [1, 3, 5, 7, 9, 11]
 ID3_TAG = b"ID3\3\0\0\0\0\1\1" + bytes(129)
+VORBIS = {"layout": "stereo", "strict": "experimental"}
 
 
 def clicks(rate_hz=RATE_HZ):
@@ -128,8 +129,7 @@ def test_each_stream_of_an_ogg_chain_is_decoded_with_its_own_settings(tmp_path):
 
 
 def test_a_chained_stream_may_be_cut_from_a_longer_one(tmp_path):
-    options = {"layout": "stereo", "strict": "experimental", "output_ts_offset": "100"}
-    path = encode(tmp_path / "a.ogg", "vorbis", **options)
+    path = encode(tmp_path / "a.ogg", "vorbis", output_ts_offset="100", **VORBIS)
     path.write_bytes(2 * path.read_bytes())
     assert clicks_in(path) == pytest.approx(JOINED_S, abs=0.1)
 
@@ -209,6 +209,23 @@ def test_a_pause_in_a_take_keeps_its_length(tmp_path, name):
 
 
 @pytest.mark.parametrize(
+    ("codec", "options", "pause_s"),
+    [("libopus", {}, 2), ("libopus", {}, 0.2), ("vorbis", VORBIS, 2)],
+)
+def test_a_paused_ogg_is_refused_before_any_of_it_plays(tmp_path, codec, options, pause_s):
+    path = encode(tmp_path / "a.ogg", codec, pause_s=pause_s, **options)
+    with pytest.raises(SomasoundError, match=f"time stamps skip {pause_s:.1f} s"):
+        next(FileRecording(path).blocks())
+
+
+@pytest.mark.parametrize(("codec", "options"), [("libopus", {}), ("vorbis", VORBIS)])
+def test_an_ogg_that_starts_late_and_breaks_off_has_no_pause(tmp_path, codec, options):
+    path = encode(tmp_path / "a.ogg", codec, output_ts_offset="100", **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
+    assert clicks_in(path) == pytest.approx(CLICKS_S[:2], abs=0.1)
+
+
+@pytest.mark.parametrize(
     ("container", "subtype", "name", "size"),
     [
         ("WAV", "PCM_16", b"data", "<I"),
@@ -238,6 +255,13 @@ def test_24_bits_in_four_bytes_are_found_at_either_end(tmp_path, placing, stated
     (tmp_path / "a.wav").write_bytes(wav(words.tobytes(), stated_bits, frame_bytes=4))
     found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
     np.testing.assert_allclose(found[:, 0], sound, atol=1e-6)
+
+
+def test_arecords_24_bits_may_come_from_a_16_bit_card(tmp_path):
+    values = (clicks() * 2**15).astype("<i4")
+    (tmp_path / "a.wav").write_bytes(wav((values << 8).tobytes(), bits=24, frame_bytes=4))
+    found = np.concatenate(list(FileRecording(tmp_path / "a.wav").blocks()))
+    np.testing.assert_array_equal(found[:, 0], values / 2**15)
 
 
 @pytest.mark.parametrize(("background", "peak"), [(3e-4, 0.003), (1e-6, 0.5)])
@@ -294,7 +318,6 @@ def with_a_hole(content):
         ("a.mp3", "libmp3lame", {}, with_a_hole, "sound is missing"),
         ("a.aac", "aac", {}, with_a_hole, "sound is missing"),
         ("a.flac", "flac", {}, lambda content: ID3_TAG + content[:50_000], "corrupt"),
-        ("a.opus", "libopus", {"pause_s": 2}, bytes, "time stamps skip 2.0 s"),
         ("a.voc", "pcm_s16le", {}, lambda content: 2 * content, "several VOC files"),
         ("a.mkv", "flac", {"tracks": 2}, bytes, "2 sound tracks"),
     ],
