@@ -66,7 +66,8 @@ def examine(
             seconds = _from_service(folder) if service else _from_source(config, recording)
             # The bits of an ordinary sound file say nothing about wiring.
             is_dump = recording is not None and recording.suffix.lower() in RAW_SUFFIXES
-            yield from check_sound(seconds, prompt, check_bits=is_dump or not is_emulated)
+            check_bits = is_dump or not is_emulated
+            yield from check_sound(seconds, prompt, check_bits=check_bits, is_emulated=is_emulated)
             if not is_emulated:
                 yield check_pins(config, service)
             yield from check_models(setup)
@@ -77,14 +78,15 @@ def examine(
 
 
 def check_sound(
-    seconds: Seconds, prompt: Prompt | None, check_bits: bool = True
+    seconds: Seconds, prompt: Prompt | None, *, check_bits: bool = True, is_emulated: bool = False
 ) -> Iterator[Finding]:
     ended_early = SomasoundError("the recording ended early; give a longer one")
     try:
         with closing(seconds):
             if len(first := list(islice(seconds, _LISTEN_S))) < _MIN_LISTEN_S:
                 raise ended_early
-            yield Finding("sound card", "delivers 32-bit words at 48 kHz")
+            detail = "a recording stands in" if is_emulated else "delivers 32-bit words at 48 kHz"
+            yield Finding("sound card", detail)
             yield from check_microphones(first, check_bits)
             taps = TapTest(prompt) if prompt else None
             while taps and not taps.done:

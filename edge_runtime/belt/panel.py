@@ -66,7 +66,10 @@ class TerminalPanel(Panel):
             return []
         typed = os.read(sys.stdin.fileno(), 1024).lower().splitlines()
         now_ns = clock.monotonic_ns()
-        return [Press("hold" if line.strip() == b"hold" else "tap", now_ns) for line in typed]
+        presses = [Press("hold" if line.strip() == b"hold" else "tap", now_ns) for line in typed]
+        if any(press.kind == "tap" for press in presses):
+            say("Light: one long flash")
+        return presses
 
     def _light_changed(self, light: Light) -> None:
         say(f"Light: {light.name.lower().replace('_', ' ')}")

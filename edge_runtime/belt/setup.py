@@ -16,7 +16,7 @@ from edge_runtime.config import Config, load_config
 from edge_runtime.errors import SomasoundError
 from edge_runtime.pipeline import Assignment, Pipeline
 
-_LOAD_TRIAL_S = 21  # two windows of each detector
+_LOAD_TRIAL_S = 32  # Each detector judges its third window just before this.
 
 
 class Setup(NamedTuple):
@@ -38,18 +38,23 @@ def load_setup(directory: Path, config_file: Path | None = None) -> Setup:
 
 
 def measure_load(setup: Setup) -> float:
-    """CPU time over sound time, on noise with three bursts a second on every channel."""
-    channels = len(setup.config.sites)
-    noise = np.random.default_rng(0).standard_normal((i2s.RATE_HZ, channels))
+    """CPU time over sound time, on noise with three bursts a second on every channel.
+
+    No network runs for a faulty channel, so the noise must neither repeat nor be off the skin.
+    """
+    channels, rng = len(setup.config.sites), np.random.default_rng(0)
     phase = np.arange(i2s.RATE_HZ)[:, None] % (i2s.RATE_HZ // 3) / i2s.RATE_HZ
     bursts = np.sin(2 * np.pi * 300 * phase) * np.exp(-phase / 0.006)
-    words = (60 * noise + 3000 * bursts - 6500).astype(np.int32) << i2s.UNUSED_BITS
-    pipeline = Pipeline(channels, setup.assignments, setup.config.shirt_rules)
+    rules = setup.config.shirt_rules._replace(judge_levels=False)
+    pipeline, cpu_s = Pipeline(channels, setup.assignments, rules), 0.0
     with threadpool_limits(1, "blas"):
-        started_s = time.process_time()
         for _ in range(_LOAD_TRIAL_S):
+            noise = rng.integers(-100, 100, (i2s.RATE_HZ, channels), np.int32)
+            words = (noise + (3000 * bursts - 6500).astype(np.int32)) << i2s.UNUSED_BITS
+            started_s = time.process_time()
             pipeline.feed(words)
-        return (time.process_time() - started_s) / _LOAD_TRIAL_S
+            cpu_s += time.process_time() - started_s
+    return cpu_s / _LOAD_TRIAL_S
 
 
 class CurrentSetup:

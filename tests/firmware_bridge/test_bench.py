@@ -219,6 +219,7 @@ def test_an_engineer_needs_no_login(rig, tmp_path, somasound):
                 assert "Light: asking\n" in service.stderr
                 print(file=service.stdin, flush=True)
                 assert record.wait() == 0
+            assert "Light: one long flash\n" in service.stderr
             assert "Light: listening\n" in service.stderr
             wait_for(lambda: not read_status(rig.belt).take)
             assert "At the station" in somasound("belt", "takes", "--fetch", *link).stdout

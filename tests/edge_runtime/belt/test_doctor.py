@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import pytest
@@ -8,9 +9,11 @@ from edge_runtime import clock
 from edge_runtime.belt import doctor
 from edge_runtime.belt.doctor import check_clock, check_sound, check_storage, seconds_of
 from edge_runtime.belt.folder import BeltFolder
-from edge_runtime.config import load_config, parse_config
+from edge_runtime.belt.setup import load_setup, measure_load
+from edge_runtime.config import find_config, load_config, parse_config
 from edge_runtime.config.boards import BOARDS
 from edge_runtime.log.event_log import EventLog
+from edge_runtime.network import Network
 from edge_runtime.sources.live import emulated_capture
 from firmware_bridge.bench.checkup import check_bluetooth, check_cables
 from tests.edge_runtime.belt.rig import (
@@ -135,7 +138,16 @@ def test_a_16_bit_recording_passes_as_good_microphones(somasound, tmp_path):
     soundfile.write(file := tmp_path / "shirt.wav", background(18, 2), RATE, "PCM_16")
     options = "--state", new_belt(tmp_path).path, "--emulate", file
     lines = somasound("belt", "doctor", *options).stdout.splitlines()
+    assert lines[0] == "ok    sound card: a recording stands in"
     assert [line.split()[:2] for line in lines[1:3]] == [["ok", "microphone"]] * 2
+
+
+def test_the_load_counts_each_channels_network(tmp_path, monkeypatch):
+    setup, runs, run = load_setup(tmp_path, find_config("full-shirt")), [], Network.run_raw
+    monkeypatch.setattr(Network, "run_raw", lambda *args: runs.append(1) or run(*args))
+    monkeypatch.setattr(time, "process_time", lambda: len(runs))  # A run takes a second.
+    # Every 10 s: six bowel channels, a swallow, a cough and a heart.
+    assert measure_load(setup) == pytest.approx(9 / 10, rel=0.1)
 
 
 def test_a_log_with_a_lost_page_is_a_finding(tmp_path):
