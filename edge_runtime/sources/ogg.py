@@ -8,7 +8,7 @@ from edge_runtime.errors import SomasoundError
 from edge_runtime.sources.wav import offsets_of
 
 _FIRST_PAGE = b"OggS\x00\x02"
-_PAGE = struct.Struct("<4s2xq12xB")  # signature, samples up to its end, and count of segments
+_PAGE = struct.Struct("<6xq4xI4xB")  # samples up to its end, its number, and count of segments
 _FULL_SEGMENT_BYTES = 255  # Its packet goes on in the next.
 _MAX_SKIP_S = 0.1
 _OPUS_RATE_HZ = 48_000
@@ -59,11 +59,16 @@ def refuse_skip(skipped_s: float) -> None:
 
 
 def _pages(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
-    """Each page's time stamp, and the first bytes of each packet that ends in it."""
-    head = b""
+    """Each page's time stamp, and the first bytes of each packet that ends in it.
+
+    It stops at damage, which libsndfile reports.
+    """
+    head, expected = b"", None
     while len(header := file.read(_PAGE.size)) == _PAGE.size and header.startswith(b"OggS"):
-        _, stamp, segments = _PAGE.unpack(header)
-        packets = []
+        stamp, number, segments = _PAGE.unpack(header)
+        if expected is not None and number != expected:
+            return
+        packets, expected = [], number + 1
         for length in file.read(segments):
             segment = file.read(length)
             if len(segment) < length:  # The recorder died.

@@ -305,6 +305,11 @@ def test_an_audiomoths_quiet_stretch_is_expanded(tmp_path):
         np.testing.assert_array_equal(found[:, 0] * 2**15, sound[start_s * RATE_HZ :])
 
 
+def without_a_page(ogg):
+    pages = ogg.split(b"OggS")
+    return b"OggS".join(pages[:-3] + pages[-2:])
+
+
 def with_a_hole(content):
     half = len(content) // 2
     return content[:half] + bytes(3000) + content[half + 3000 :]
@@ -318,6 +323,7 @@ def with_a_hole(content):
         ("a.mp3", "libmp3lame", {}, with_a_hole, "sound is missing"),
         ("a.aac", "aac", {}, with_a_hole, "sound is missing"),
         ("a.flac", "flac", {}, lambda content: ID3_TAG + content[:50_000], "corrupt"),
+        ("a.opus", "libopus", {}, without_a_page, "sound is missing"),
         ("a.voc", "pcm_s16le", {}, lambda content: 2 * content, "several VOC files"),
         ("a.mkv", "flac", {"tracks": 2}, bytes, "2 sound tracks"),
     ],
