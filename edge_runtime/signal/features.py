@@ -117,7 +117,7 @@ def noise_floor(power: Floats, silence: float, range_db: float = 60, stride: int
     count = ranked.shape[-1]
     floor = ranked[..., int(count * _FLOOR_QUANTILE)]
     # Digital silence is not the background, unless there is hardly anything else.
-    if ranked[..., 0].min() < silence:
+    if ranked[..., 0].max(axis=-1).min() < silence:
         silent = np.count_nonzero(ranked.max(axis=-2, keepdims=True) < silence, -1, keepdims=True)
         min_sounding = min(_MIN_SOUNDING_FRAMES, count / 5)
         silent[count - silent < min_sounding] = 0

@@ -1,6 +1,7 @@
 """`convert` and `inspect`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +10,7 @@ from typer import Argument, Option
 from edge_runtime.errors import SomasoundError
 from edge_runtime.progress import say
 from somasound.commands import app
-from somasound.commands.options import (
-    JsonFlag,
-    LabelsOption,
-    SpecOption,
-)
+from somasound.commands.options import JsonFlag, LabelsOption, SpecOption
 
 
 @app.command()
@@ -36,6 +33,8 @@ def convert(
     """Convert a Keras, ONNX or TFLite model to an int8 bundle."""
     from edge_runtime.files import BUNDLE, HTML, check_output
 
+    # Only training gains from oneDNN, and TensorFlow announces it whatever the log level.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if out.resolve() in {path.resolve() for path in (model, report) if path} or out.is_dir():
         raise SomasoundError(f"--out {out} is a folder, the model or the report; give a new name")
     if out.suffix.lower() == ".onnx":
