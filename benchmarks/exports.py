@@ -2,14 +2,16 @@
 
 python -m benchmarks.exports RELEASE [--days 30]
 
-RELEASE is a checkout of that release.
+RELEASE is a checkout of that release. The figures are medians of rounds that alternate.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+from math import nan
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import typer
@@ -43,7 +45,13 @@ def run(checkout: Path, *arguments: object) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main(release: Path, days: int = 30) -> None:
+def export(checkout: Path, station: Path, format: str) -> tuple[float, float]:
+    with TemporaryDirectory() as folder:
+        options = f"--format={format}", "--zone=Europe/Berlin", f"--out={folder}/out"
+        return run(checkout, "-m", "somasound", "export", station, *options)
+
+
+def main(release: Path, days: int = 30, rounds: int = 5) -> None:
     with TemporaryDirectory() as name:
         old, new = Path(name) / "old", Path(name) / "new"
         run(release, "-c", SIMULATE_DAYS, old / STORE_NAME, days)
@@ -52,13 +60,12 @@ def main(release: Path, days: int = 30) -> None:
             store.db.execute("UPDATE records SET prominence_db = seq % 40 WHERE kind = 'bowel'")
         print(f"{'':8}{'release s':>10}{'now s':>8}{'ratio':>8}{'now MB':>8}   goal: {_GOAL}")
         for format in ("csv", "jsonl", "raven", "parquet"):
-            results = []
-            for checkout, source in (Path(__file__).parents[1], new), (release, old):
-                if format != "parquet" or source is new:
-                    options = f"--format={format}", "--zone=Europe/Berlin", f"--out={name}/out"
-                    results.append(run(checkout, "-m", "somasound", "export", source, *options))
-                    (Path(name) / "out").unlink()
-            (now_s, memory_mb), (then_s, _) = [*results, (float("nan"), 0)][:2]
+            now, then = [], []
+            for _ in range(rounds):
+                now.append(export(Path(__file__).parents[1], new, format))
+                then.append((nan, nan) if format == "parquet" else export(release, old, format))
+            now_s, then_s = (median(cpu_s for cpu_s, _ in runs) for runs in (now, then))
+            memory_mb = max(peak_mb for _, peak_mb in now)
             print(f"{format:8}{then_s:10.1f}{now_s:8.1f}{now_s / then_s:8.2f}{memory_mb:8.0f}")
 
 

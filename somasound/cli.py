@@ -37,6 +37,8 @@ def load_commands() -> None:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Else each of NumPy's idle threads spins for a tenth of a second, starting at its import.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if sys.argv[1:3] == ["belt", "run"]:
         from edge_runtime.belt.__main__ import do_without_openssl
 
