@@ -37,6 +37,9 @@ def load_commands() -> None:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # With AVX-512, TensorFlow turns to oneDNN, says so at any log level, and then takes nine times
+    # as long to train on waveforms.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     # Else each of NumPy's idle threads spins for a tenth of a second, starting at its import.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if sys.argv[1:3] == ["belt", "run"]:

@@ -1,7 +1,6 @@
 """`convert` and `inspect`."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -33,8 +32,6 @@ def convert(
     """Convert a Keras, ONNX or TFLite model to an int8 bundle."""
     from edge_runtime.files import BUNDLE, HTML, check_output
 
-    # Only training gains from oneDNN, and TensorFlow announces it whatever the log level.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if out.resolve() in {path.resolve() for path in (model, report) if path} or out.is_dir():
         raise SomasoundError(f"--out {out} is a folder, the model or the report; give a new name")
     if out.suffix.lower() == ".onnx":
