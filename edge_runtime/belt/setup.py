@@ -45,12 +45,13 @@ def measure_load(setup: Setup) -> float:
     channels, rng = len(setup.config.sites), np.random.default_rng(0)
     phase = np.arange(i2s.RATE_HZ)[:, None] % (i2s.RATE_HZ // 3) / i2s.RATE_HZ
     bursts = np.sin(2 * np.pi * 300 * phase) * np.exp(-phase / 0.006)
+    sound = (3000 * bursts - 6500).astype(np.int32)
     rules = setup.config.shirt_rules._replace(judge_levels=False)
     pipeline, cpu_s = Pipeline(channels, setup.assignments, rules), 0.0
     with threadpool_limits(1, "blas"):
         for _ in range(_LOAD_TRIAL_S):
             noise = rng.integers(-100, 100, (i2s.RATE_HZ, channels), np.int32)
-            words = (noise + (3000 * bursts - 6500).astype(np.int32)) << i2s.UNUSED_BITS
+            words = (sound + noise) << i2s.UNUSED_BITS
             started_s = time.process_time()
             pipeline.feed(words)
             cpu_s += time.process_time() - started_s

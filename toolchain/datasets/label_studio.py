@@ -58,13 +58,11 @@ def read_label_studio(path: Path, _column: str | None = None) -> LabelRows:
     opinions: dict[str, list[list[_Region]]] = defaultdict(list)
     for file, task in tasks:
         try:
-            opinions[file] += _annotations(task)
+            opinions[file] += _annotations(f"{path}, {file}", task)
         except ValidationError as error:
             raise SomasoundError(f"{path}, {file}: {describe_invalid(error):.200}") from error
         except (TypeError, AttributeError) as error:
             raise SomasoundError(f"{path}, {file}: not an annotation; export it again") from error
-        if "annotations" not in task:
-            _refuse_loose_choices(f"{path}, {file}", task)
     has_regions = any(regions for each in opinions.values() for regions in each)
     if not has_regions and any(_has_an_answer(task) for _, task in tasks):
         raise SomasoundError(
@@ -104,10 +102,13 @@ def _file_name(address: str) -> str:
     return local_file[0] if local_file else _UPLOAD.sub("", unquote(parts.path))
 
 
-def _annotations(task: dict[str, Any]) -> list[list[_Region]]:
+def _annotations(place: str, task: dict[str, Any]) -> list[list[_Region]]:
     """The regions of each annotation. There are none if the task was skipped or never opened."""
     if "annotations" not in task:  # JSON-MIN
-        return [_regions(_answers(task))] if task.get("annotation_id", True) else []
+        answers = _answers(task)
+        regions = _regions(answers)
+        _refuse_loose_choices(place, regions, answers)
+        return [regions] if task.get("annotation_id", True) else []
     done = [each for each in task["annotations"] if not each.get("was_cancelled")]
     done = [each for each in done if each.get("ground_truth")] or done
     return [_regions([result.get("value") for result in each.get("result", [])]) for each in done]
@@ -119,17 +120,15 @@ def _answers(task: dict[str, Any]) -> list[Any]:
     return [value for each in values for value in (each if isinstance(each, list) else [each])]
 
 
-def _refuse_loose_choices(place: str, task: dict[str, Any]) -> None:
+def _refuse_loose_choices(place: str, regions: list[_Region], answers: list[Any]) -> None:
     """JSON-MIN drops the times of a choice on a region, so it cannot give that region's kind."""
-    answers = _answers(task)
-    regions = _regions(answers)
-    if not regions or any(map(_has_a_known_kind, regions)):
-        return
     kinds = {kind for region in regions for kind in region.kinds}
-    for choice in (answer for answer in answers if isinstance(answer, str)):
-        if len(kinds) <= 1 and meaning(choice).kind in KNOWN_KINDS:
+    if not regions or len(kinds) > 1 or any(map(_has_a_known_kind, regions)):
+        return
+    for answer in answers:
+        if isinstance(answer, str) and meaning(answer).kind in KNOWN_KINDS:
             raise SomasoundError(
-                f"{place}: JSON-MIN does not say which region is {choice!r:.40};"
+                f"{place}: JSON-MIN does not say which region is {answer!r:.40};"
                 " export the project as JSON"
             )
 
